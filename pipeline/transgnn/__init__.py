@@ -1,0 +1,1 @@
+"""Trained graph models and node embeddings from tables."""

@@ -1,0 +1,133 @@
+"""What is learned, and how. A setting left at `auto` follows the graph: see `defaults.py`."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from transgnn.config.section import Auto, Listed, Section
+
+Positive = Annotated[int, Field(ge=1)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Amount = Annotated[float, Field(ge=0)]
+GnnKind = Literal["gat", "agnn", "gcn", "sage"]
+EncodingKind = Literal["hops", "degree", "pagerank", "betweenness", "laplacian"]
+
+MAX_FANOUT = 1024
+
+
+def _check_fanout(fanout: int) -> int:
+    if fanout != -1 and not 1 <= fanout <= MAX_FANOUT:
+        raise ValueError(f"each entry must be 1 to {MAX_FANOUT}, or -1 for all")
+    return fanout
+
+
+Fanout = Annotated[int, AfterValidator(_check_fanout)]
+
+
+class Task(Section):
+    kind: Literal["classification", "multilabel", "regression"] = "classification"
+    """What the label column holds: one class, a list of classes, or a number."""
+    class_weights: Literal["none", "balanced"] = "none"
+    """`balanced` makes each class count equally in the loss, however rare it is."""
+
+
+class Samples(Section):
+    k: int = Field(16, ge=0, le=1024)
+    """Semantic samples for each node. With 0, a Transformer layer sees the node alone."""
+    alpha: Amount = 0.5
+    """How much the neighbours' similarities count."""
+    similarity: Literal["cosine", "dot"] = "cosine"
+    """`cosine` compares the scaled features; `dot` takes vector columns as given."""
+    smoothing: Literal["mean", "sum"] = "mean"
+    """Whether a node and its neighbours are averaged or summed."""
+    index: str = "auto"
+    """`auto`, `exact`, or a FAISS factory string such as `IVF4096,SQ8`."""
+    recall: float = Field(0.9, gt=0, le=1)
+    """The share of the true top k that an approximate search must find."""
+    update: Literal["none", "walk", "message"] = "none"
+    """How later Transformer layers choose new samples from the learned states."""
+    walk_length: int = Field(8, ge=1, le=256)
+    """Steps of the `walk` update."""
+
+
+class Encodings(Section):
+    kinds: Annotated[list[EncodingKind], Listed] = ["hops", "degree", "pagerank"]
+    """TransGNN's positional encodings: `hops`, `degree`, `pagerank`, `betweenness`, `laplacian`."""
+    max_hops: int = Field(4, ge=1, le=32)
+    """Samples farther than this count as `max_hops + 1`."""
+    eigenvectors: int = Field(8, ge=1, le=128)
+    """Width of the `laplacian` encoding."""
+    pivots: int = Field(64, ge=1, le=65536)
+    """Source nodes from which `betweenness` is estimated."""
+
+
+class Model(Section):
+    kind: Literal["transgnn", "gat", "agnn", "gcn", "sage", "mlp"] = "transgnn"
+    """The model."""
+    hidden: int = Field(128, ge=1, le=8192)
+    """Width of the states and of the embeddings."""
+    heads: int = Field(4, ge=1, le=32)
+    """Attention heads. They share `hidden`, so they must divide it."""
+    gnn: Literal[GnnKind, "mlp"] = "gat"
+    """The GNN layer inside TransGNN. `mlp` ignores the edges."""
+    order: str = Field("auto", pattern=r"^(auto|alternate|ends|first|last|[TG]+)$")
+    """Where TransGNN's Transformer layers go: `alternate`, `ends`, `first`, `last`, or `TGGT`."""
+    start: Literal["gentle", "plain"] = "gentle"
+    """`gentle` starts Transformer layers as a small average and encodings as zero."""
+    sample_states: Literal["fresh", "stored"] | Auto = "auto"
+    """Whether later Transformer layers compute their samples' states or read the last refresh."""
+    attention: Literal["masked", "global"] = "masked"
+    """Whether GAT layers attend to the neighbours or to every node."""
+    last_heads: Literal["concat", "mean"] = "concat"
+    """How the last GAT layer joins its heads."""
+    similarity_bias: bool = False
+    """Whether the GNN layers weigh a neighbour by its semantic similarity too."""
+    input_layer: bool | Auto = "auto"
+    """Whether a linear layer comes before the first GNN layer."""
+    residual: bool | Auto = "auto"
+    """Whether GNN layers have a skip connection and LayerNorm."""
+    dropout: Share | Auto = "auto"
+    """Dropout on the states."""
+    input_dropout: Share | Auto = "auto"
+    """Dropout on the features."""
+    attention_dropout: Share | Auto = "auto"
+    """Dropout on the attention weights."""
+
+
+class Loader(Section):
+    fanout: Annotated[list[Fanout], Listed, Field(min_length=1, max_length=32)] | Auto = "auto"
+    """Neighbours drawn for each GNN layer, from the batch's nodes outwards; -1 takes all."""
+    draw: Fanout = -1
+    """How many of its k samples a node draws at each step; -1 takes all."""
+    batch_size: Positive | Auto = "auto"
+    """Labelled nodes in a step, over all workers."""
+    backend: Literal["auto", "builtin"] = "auto"
+    """The neighbour sampler."""
+
+
+class Train(Section):
+    epochs: Positive | Auto = "auto"
+    """The most passes over the training nodes."""
+    patience: Positive | Auto = "auto"
+    """Training stops after this many epochs without a better validation score."""
+    lr: Annotated[float, Field(gt=0)] | Auto = "auto"
+    """Adam's learning rate."""
+    weight_decay: Amount | Auto = "auto"
+    """The L2 penalty."""
+    consistency: Amount | Auto = "auto"
+    """Weight of the loss that makes two noisy predictions for an unlabelled node agree."""
+    inductive: bool = False
+    """Whether training is kept from seeing any validation or test node."""
+    refresh_share: float = Field(0.5, gt=0)
+    """The work of refreshing samples and stored states, as a share of the training work."""
+    workers: int = Field(1, ge=1, le=1024)
+    """Training processes. Each takes one GPU, if GPUs are used."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` takes a GPU where there is one."""
+    checkpoint_seconds: Amount = 300
+    """Time between checkpoints within an epoch."""
+
+
+class Export(Section):
+    samples: bool = False
+    """Whether to write the offline top k too."""

@@ -1,0 +1,194 @@
+"""Read a config from YAML and `key=value` overrides, and explain what is wrong with it."""
+
+import copy
+import os
+import typing
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+
+from transgnn.config.schema import Config
+from transgnn.config.section import IsPath, Section, dump
+from transgnn.errors import InputError, suggestion
+
+Source = Config | Mapping[str, Any] | str | os.PathLike[str] | None
+
+
+class _Yaml(yaml.SafeLoader):
+    """Leaves scalars as text for the schema to convert: a column may be called `no` or `007`."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    problem = f'"{key.value}" is set twice'
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+for _tag in ("bool", "int", "float", "timestamp"):
+    _Yaml.add_constructor(f"tag:yaml.org,2002:{_tag}", _Yaml.construct_yaml_str)
+
+
+def load_config(source: Source = None, *overrides: str) -> Config:
+    """Return the config in `source` with `overrides`, such as "train.lr=0.01", applied.
+
+    `source` is a YAML file, a run's folder, a mapping, a `Config` or None. Relative paths in a
+    file are relative to that file; all others are relative to the working folder.
+    """
+    origin = ""
+    if isinstance(source, Config):
+        tree = dump(source)
+    elif source is None or isinstance(source, Mapping):
+        tree = copy.deepcopy(dict(source or {}))
+    else:
+        tree, origin = _read(os.fspath(source))
+    for override in overrides:
+        _override(tree, override)
+    _anchor_paths(tree, Config, str(Path.cwd()))
+    try:
+        return Config.model_validate(tree)
+    except ValidationError as error:
+        overridden = [override.partition("=")[0] for override in overrides]
+        raise InputError(_explain(error, origin, overridden)) from None
+
+
+def to_yaml(config: Config) -> str:
+    return yaml.safe_dump(dump(config), sort_keys=False, allow_unicode=True)
+
+
+def settings(section: type[Section] = Config, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Yield the dotted key and the description of every setting."""
+    for name, field in section.model_fields.items():
+        if inner := _section_of(field):
+            yield from settings(inner, f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+def _read(source: str) -> tuple[dict[str, Any], str]:
+    import fsspec
+
+    files, path = fsspec.core.url_to_fs(source)
+    is_run = files.isdir(path)
+    origin = f"{source.rstrip('/')}/config.yaml" if is_run else source
+    try:
+        tree = yaml.load(files.cat_file(f"{path}/config.yaml" if is_run else path), _Yaml)
+    except OSError as error:
+        raise InputError(
+            f"{origin} cannot be read ({error.strerror or 'not found'}).\n"
+            "Name a YAML file or a run's folder; `transgnn example FOLDER` writes a config."
+        ) from None
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        line = f", line {mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", None) or "this is not text"
+        raise InputError(f"{origin}{line}: {problem}.\nCorrect the YAML.") from None
+    if not isinstance(tree, dict | None):
+        raise InputError(
+            f"{origin} is not a config.\nIt must hold lines such as `output: runs/first`."
+        )
+    tree = tree or {}
+    folder = path if is_run else path.rpartition("/")[0] or "/"
+    base = files.unstrip_protocol(folder).removeprefix("file://")
+    _anchor_paths(tree, Config, base)
+    if is_run and files.exists(f"{path}/run.json"):
+        tree["output"] = base  # the folder may have moved since the run
+    return tree, origin
+
+
+def _override(tree: dict[str, Any], override: str) -> None:
+    key, equals, text = override.partition("=")
+    if not equals or not key:
+        raise InputError(f'"{override}" is not a setting.\nWrite key=value, as in train.lr=0.01.')
+    value: Any = text
+    if text[:1] in ("[", "{") or text in ("null", "~", ""):
+        try:
+            value = yaml.load(text, _Yaml)
+        except yaml.YAMLError:
+            raise InputError(
+                f'{key}: "{text}" is not a complete list or mapping.\n'
+                'Quote it for the shell, as in "loader.fanout=[10, 10]".'
+            ) from None
+    *parents, last = key.split(".")
+    for name in parents:
+        if not isinstance(tree.get(name), dict):
+            tree[name] = {}
+        tree = tree[name]
+    if isinstance(value, dict) and isinstance(tree.get(last), dict):
+        value = tree[last] | value
+    tree[last] = value
+
+
+def _parts(annotation: Any) -> Iterator[Any]:
+    yield annotation
+    for argument in typing.get_args(annotation):
+        yield from _parts(argument)
+
+
+def _section_of(field: FieldInfo) -> type[Section] | None:
+    for part in (field.annotation, *typing.get_args(field.annotation)):
+        if isinstance(part, type) and not typing.get_origin(part) and issubclass(part, Section):
+            return part
+    return None
+
+
+def _anchor_paths(tree: dict[str, Any], section: type[Section], base: str) -> None:
+    def anchor(path: Any) -> Any:
+        if isinstance(path, list | tuple):
+            return [anchor(item) for item in path]
+        if not isinstance(path, str | os.PathLike) or "://" in str(path):
+            return path
+        if "://" in base and not Path(path).is_absolute():
+            return f"{base}/{path}"
+        return os.path.normpath(Path(base, Path(path).expanduser()))
+
+    for name, field in section.model_fields.items():
+        inner = _section_of(field)
+        if inner and isinstance(tree.get(name), dict):
+            _anchor_paths(tree[name], inner, base)
+        elif inner and name in tree and tree[name] is None:
+            del tree[name]  # a heading with nothing under it
+        elif name in tree and IsPath in (*field.metadata, *_parts(field.annotation)):
+            tree[name] = anchor(tree[name])
+
+
+def _explain(error: ValidationError, origin: str, overridden: list[str]) -> str:
+    """Return one message, for the first setting that is wrong. Unknown keys come first."""
+    known = dict(settings())
+    problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    first = problems[0]
+    key = ".".join(map(str, first["loc"]))
+    # Within a setting, pydantic's location goes on with list positions and union members.
+    key = next((name for name in known if f"{key}.".startswith(f"{name}.")), key)
+    given_here = any(f"{name}.".startswith(f"{key}.") for name in overridden)
+    where = f"{origin}: " if origin and not given_here else ""
+    below = [name for name in known if name.startswith(f"{key}.")]
+
+    if first["type"] == "extra_forbidden":
+        parent, _, word = key.rpartition(".")
+        prefix = f"{parent}." if parent else ""
+        siblings = [n.removeprefix(prefix).split(".")[0] for n in known if n.startswith(prefix)]
+        elsewhere = [name for name in known if name.endswith(f".{word}")]
+        hint = f'Did you mean "{elsewhere[0]}"?' if elsewhere else suggestion(word, siblings)
+        return f'{where}"{key}" is not a setting.\n{hint}'
+    if first["type"] == "missing":
+        key = {"data": "data.edges.path", "data.edges": "data.edges.path"}.get(key, key)
+        return f"{where}{key} is not set.\nAdd it to the config, or pass {key}=..."
+    if not key:
+        return f"{where}{first['msg'].removeprefix('Value error, ')}."
+    if below:
+        return f"{where}{key} is a group of settings, not a value.\nSet one, such as {below[0]}."
+    reasons = dict.fromkeys(
+        problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        for problem in problems
+        if ".".join(map(str, problem["loc"][: key.count(".") + 1])) == key
+    )
+    reason = ", or ".join(reasons)
+    return f"{where}{key} cannot be {first['input']!r}: {reason}.\n{known[key].description}"

@@ -1,0 +1,1 @@
+"""How work is split and where it runs."""

@@ -1,0 +1,31 @@
+"""The one interface through which stages run work, and its form for this process."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Stage = Literal["ingest", "preprocess", "export"]
+
+
+class Executor:
+    """Runs work here. `transgnn.cluster` has the subclass that runs it on Ray.
+
+    Work must be picklable and safe to repeat. It takes and returns small values: large arrays
+    travel through storage.
+    """
+
+    def map(
+        self, stage: Stage, work: Callable[[Item], Result], items: Sequence[Item]
+    ) -> Iterator[tuple[Item, Result]]:
+        """Run `work` on each item with the resources of `stage`; yield pairs as they finish."""
+        for item in items:
+            yield item, work(item)
+
+    def call(self, stage: Stage, work: Callable[[], Result]) -> Result:
+        """Run one piece of work with the resources of `stage`."""
+        return work()
+
+    def train(self, work: Callable[[], None]) -> None:
+        """Run `work` on every training worker; several share a torch.distributed group."""
+        work()

@@ -1,0 +1,1 @@
+"""The store: adjacency, features, ids and labels as memory-mapped arrays."""

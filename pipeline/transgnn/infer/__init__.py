@@ -1,0 +1,1 @@
+"""Exact inference, evaluation and export."""

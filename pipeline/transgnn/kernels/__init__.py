@@ -1,0 +1,1 @@
+"""numba and Triton kernels, each beside its plain torch version."""

@@ -1,0 +1,1 @@
+"""Mini-batches of neighbours and semantic samples."""

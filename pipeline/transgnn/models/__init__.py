@@ -1,0 +1,1 @@
+"""Layers, and the encoder that stacks them."""

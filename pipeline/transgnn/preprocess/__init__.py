@@ -1,0 +1,1 @@
+"""Semantic samples and positional encodings."""

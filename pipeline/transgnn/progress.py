@@ -1,0 +1,63 @@
+"""Progress and warnings on standard error: bars on a terminal, plain lines elsewhere."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+SECONDS_BETWEEN_LINES = 10.0
+
+
+class Advance(Protocol):
+    def __call__(self, amount: int, status: str = "") -> None: ...
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def warn(message: str) -> None:
+    say(f"warning: {message}")
+
+
+@contextmanager
+def track(label: str, total: int, unit: str, done: int = 0) -> Iterator[Advance]:
+    """Yield a function that counts finished work. Work that ends quickly prints no line."""
+    started = last_line = time.monotonic()
+    first, latest = done, ""
+
+    def count(amount: int, status: str) -> str:
+        nonlocal done, latest
+        done, latest = done + amount, status or latest
+        rate = (done - first) / max(time.monotonic() - started, 1e-9)
+        digits = 0 if rate >= 100 else 2
+        return f"{done:,}/{total:,} {unit}, {rate:,.{digits}f}/s  {latest}".rstrip()
+
+    def line(amount: int, status: str = "") -> None:
+        nonlocal last_line
+        text = count(amount, status)
+        if time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
+            last_line = time.monotonic()
+            say(f"{label}: {text}")
+
+    if not sys.stderr.isatty():
+        yield line
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = (
+        TextColumn(label, markup=False),
+        BarColumn(20),
+        TimeRemainingColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=total, completed=done)
+
+        def draw(amount: int, status: str = "") -> None:
+            bar.update(task, advance=amount, description=count(amount, status))
+
+        yield draw

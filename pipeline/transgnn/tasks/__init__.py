@@ -1,0 +1,1 @@
+"""A loss, metrics and predictions for each kind of task."""
