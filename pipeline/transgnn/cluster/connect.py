@@ -1,0 +1,47 @@
+"""Choose where a run's work goes. Ray is imported only if it goes there."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+from transgnn.config.schema import Config
+from transgnn.execution.executor import Executor
+
+
+def resolve_address(config: Config) -> str:
+    """Return `none`, `local` or a cluster's address."""
+    if config.cluster.address != "auto":
+        return config.cluster.address
+    # Ray's job supervisor gives both variables to the command that it runs.
+    if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:
+        return os.environ["RAY_ADDRESS"]
+    return "local" if config.train.workers > 1 else "none"
+
+
+def connected(address: str, workers: int) -> AbstractContextManager[None]:
+    """Connect this process to Ray for the length of a block, unless it is connected already."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        return nullcontext()
+    if address == "local":
+        from transgnn.cluster.embedded import embedded_ray
+
+        return embedded_ray(workers)
+    from transgnn.cluster.attach import attached
+
+    return attached(address)
+
+
+@contextmanager
+def executor_for(config: Config) -> Iterator[Executor]:
+    """Yield the executor that `cluster.address` asks for."""
+    address = resolve_address(config)
+    if address == "none":
+        yield Executor()
+        return
+    with connected(address, config.train.workers):
+        from transgnn.cluster.executor import RayExecutor
+        from transgnn.cluster.relay import relaying
+
+        with relaying() as relay:
+            yield RayExecutor(config, relay)

@@ -1,0 +1,118 @@
+"""A Ray of this process's own, which listens on loopback and contacts nothing outside."""
+
+import os
+import secrets
+import site
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from transgnn.cluster.environment import environment
+from transgnn.execution.threads import num_threads
+
+LABEL = "transgnn-embedded"
+OBJECT_STORE_BYTES = 128 * 2**20  # arrays travel through storage, so little is kept here
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+
+
+def private_settings() -> dict[str, str | None]:
+    """Return the environment that keeps a Ray to this machine, with a new token."""
+    return {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # else 127.0.0.1 becomes the routable address
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "GLOO_SOCKET_IFNAME": LOOPBACK,
+        "NCCL_SOCKET_IFNAME": LOOPBACK,
+        "RAY_ADDRESS": None,
+        "RAY_JOB_CONFIG_JSON_ENV_VAR": None,
+    }
+
+
+def private_home(folder: Path) -> dict[str, str | None]:
+    """Return the environment of a home in which Ray does not ask which cloud it is in.
+
+    A head that finds no bootstrap config in its home asks the clouds' metadata addresses, even
+    with usage statistics off.
+    """
+    (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
+
+
+@contextmanager
+def embedded_ray(workers: int) -> Iterator[None]:
+    # Ray's sockets live here, and a socket's path must be short.
+    root = os.environ.get("RAY_TMPDIR", "/tmp")
+    with ExitStack() as stack:
+        folder = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="transgnn-", dir=root, ignore_cleanup_errors=True)
+        )
+        stack.enter_context(_settings_applied())
+
+        import ray
+        import torch
+
+        from transgnn.cluster.attach import start_driver
+
+        stack.callback(_stop, psutil.Process().children())
+        workers_environment = {"HOME": str(Path.home())}
+        with environment(private_home(Path(folder))):
+            start_driver(
+                "local",
+                num_cpus=max(num_threads(), workers),
+                num_gpus=torch.cuda.device_count(),  # Ray would count those that torch cannot use
+                object_store_memory=OBJECT_STORE_BYTES,
+                include_dashboard=False,
+                labels={LABEL: "true"},
+                runtime_env=ray.runtime_env.RuntimeEnv(env_vars=workers_environment),
+                _temp_dir=folder,
+                _system_config={
+                    "enable_metrics_collection": False,
+                    # Workers started ahead lack the tasks' environment, and are never used.
+                    "enable_worker_prestart": False,
+                    "prestart_worker_first_driver": False,
+                },
+            )
+        yield
+
+
+@contextmanager
+def _settings_applied() -> Iterator[None]:
+    """Apply `private_settings`, also to a Ray that read the environment at an earlier import."""
+    # The first import sees the caller's environment, so that there is a state to go back to.
+    from ray._private import ray_constants
+    from ray._raylet import AuthenticationTokenLoader, Config
+
+    def read_token_again() -> None:
+        Config.initialize("")
+        AuthenticationTokenLoader.instance().reset_cache()
+
+    routable = ray_constants.ENABLE_RAY_CLUSTER
+    try:
+        with environment(private_settings()):
+            ray_constants.ENABLE_RAY_CLUSTER = False
+            read_token_again()
+            yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = routable
+        read_token_again()
+
+
+def _stop(older: list[psutil.Process]) -> None:
+    """Shut Ray down, and end the workers and agents that would outlive it by seconds."""
+    import ray
+
+    node = ray._private.worker._global_node
+    started = []
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if node and child not in older and node.get_temp_dir_path() in str(child.cmdline()):
+                started += child.children(recursive=True)
+    ray.shutdown()
+    for process in started:
+        with suppress(psutil.Error):
+            process.kill()

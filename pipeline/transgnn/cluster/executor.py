@@ -1,0 +1,81 @@
+"""The executor whose work runs on Ray."""
+
+from collections.abc import Callable, Iterator, Sequence
+from operator import call
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from transgnn.cluster.relay import Relay, relayed
+from transgnn.cluster.resources import Request, request, require, wait_for_room
+from transgnn.config.schema import Config
+from transgnn.errors import RunError
+from transgnn.execution.executor import Executor, Item, Result, Stage
+
+SECONDS_BETWEEN_LOOKS = 5  # at whether the cluster still has a node for the tasks
+
+
+def _each(mailbox: Any, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    return [relayed(mailbox, work, item) for item in items]
+
+
+class RayExecutor(Executor):
+    def __init__(self, config: Config, relay: Relay) -> None:
+        self._config, self._relay = config, relay
+
+    def map(
+        self, stage: Stage, work: Callable[[Item], Result], items: Sequence[Item]
+    ) -> Iterator[tuple[Item, Result]]:
+        if not items:
+            return
+        require(self._config, stage)
+        wanted = request(self._config, stage, sharded=len(items) > 1)
+        task = ray.remote(_each).options(
+            name=stage, max_retries=self._config.cluster.restarts, **wanted.options()
+        )
+        # Ray starts a new process for every task on a GPU, so those take many items each.
+        tasks = min(max(wanted.room(), 1), len(items)) if wanted.gpus else len(items)
+        groups = (items[first::tasks] for first in range(tasks))
+        shared = ray.put(work)
+        running = {task.remote(self._relay.mailbox, shared, group): group for group in groups}
+        try:
+            while running:
+                finished, _ = ray.wait(list(running), timeout=SECONDS_BETWEEN_LOOKS)
+                if finished:
+                    results = self._results(stage, finished[0])
+                    yield from zip(running.pop(finished[0]), results, strict=True)
+                else:
+                    self._require_node(stage, wanted)
+        finally:
+            for unfinished in running:
+                ray.cancel(unfinished, force=True)
+
+    def call(self, stage: Stage, work: Callable[[], Result]) -> Result:
+        [(_, result)] = self.map(stage, call, [work])
+        return result
+
+    def train(self, work: Callable[[], None]) -> None:
+        from transgnn.cluster.training import train
+
+        train(self._config, self._relay, work)
+
+    def _results(self, stage: Stage, finished: Any) -> list[Any]:
+        self._relay.flush()
+        try:
+            return ray.get(finished)
+        except RayTaskError as error:
+            raise error.cause from None
+        except RayError as error:
+            raise RunError(
+                f"a task of {stage} was lost more than cluster.restarts="
+                f"{self._config.cluster.restarts} times: {str(error).splitlines()[0]}\nIf it ran "
+                f"out of memory, raise cluster.{stage}.memory. The same command goes on from here."
+            ) from None
+
+    def _require_node(self, stage: Stage, wanted: Request) -> None:
+        if not wait_for_room(wanted, 1, self._config.cluster.wait_seconds):
+            raise RunError(
+                f"the cluster has lost every node with ({wanted}), which {stage} needs.\n"
+                "Add one. The same command goes on from here."
+            )
