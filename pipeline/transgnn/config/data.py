@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from transgnn.config.section import IsPath, Listed, Section
+from transgnn.config.section import Auto, IsPath, Listed, Section
 
 
 class Nodes(Section):
@@ -20,6 +20,10 @@ class Nodes(Section):
     """The feature columns. By default every other column of numbers or vectors."""
     scaling: Literal["standard", "l1", "none"] = "standard"
     """`standard` fits a scaling, `l1` divides each vector by its sum, `none` keeps the values."""
+    decimal: Literal["point", "comma"] | Auto = "auto"
+    """The decimal mark of numbers written as text. It settles whether `1,234` is above 1000."""
+    duplicates: Literal["error", "first"] = "error"
+    """What to do about an id whose rows differ. Identical rows are always merged."""
 
 
 class Edges(Section):
@@ -29,6 +33,8 @@ class Edges(Section):
     """The column of sources. By default the first."""
     target: str | None = None
     """The column of targets. By default the second."""
+    header: bool | Auto = "auto"
+    """Whether the first row of a text file names the columns. By default the ids decide."""
     unknown: Literal["error", "drop", "add"] = "error"
     """What to do about an edge to an id that the node table lacks."""
 

@@ -1,0 +1,176 @@
+"""Turn the label column into the array that a task learns from."""
+
+import json
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transgnn.errors import InputError
+from transgnn.ingest.cells import Cells, Faults, as_text, is_list, listed, mask
+from transgnn.ingest.numbers import MISSING, Census, Notation, is_numeric, read_numbers
+from transgnn.progress import warn
+
+MAX_CLASSES = 10_000
+MAX_LABEL_BYTES = 2**32  # of a multilabel matrix, which is built in memory
+
+
+@dataclass(frozen=True)
+class Labels:
+    values: np.ndarray  # an entry or a row for each row of the node table
+    absent: float  # what marks a node as unlabelled
+    classes: list[Any]
+    type: pa.DataType
+
+
+def regression_labels(column: list[Cells], notation: Notation, faults: Faults) -> Labels:
+    cure = "Correct it, or set task.kind=classification if the labels are classes."
+    values = np.concatenate([read_numbers(cells, notation, faults, cure) for cells in column])
+    faults.refuse()
+    return Labels(values, np.nan, [], pa.float64())
+
+
+def class_labels(column: list[Cells]) -> Labels:
+    if any(is_list(cells.values.type) for cells in column):
+        raise InputError(
+            f'column "{column[0].name}" holds lists, but a node has one class in classification.\n'
+            "Set task.kind=multilabel."
+        )
+    codes, classes = _encode(column)
+    _warn_of_lookalikes(column[0].name, classes.to_pylist())
+    return Labels(codes, -1, classes.to_pylist(), classes.type)
+
+
+def multilabel_labels(column: list[Cells], faults: Faults) -> Labels:
+    lists = [_as_lists(cells, faults) for cells in column]
+    faults.refuse()
+    lengths = np.concatenate([pc.list_value_length(part).fill_null(-1) for part in lists])
+    items = [
+        replace(cells, values=part.flatten(), from_text=False)
+        for cells, part in zip(column, lists, strict=True)
+    ]
+    labelled = lengths >= 0
+    flags = _as_flags(items, lengths[labelled])
+    if flags is None:
+        codes, classes = _encode(items)
+    else:
+        classes = pa.array(range(flags.shape[1]), pa.int64())
+        _check_classes(column[0].name, classes)
+    if len(lengths) * len(classes) > MAX_LABEL_BYTES:
+        raise InputError(
+            f'column "{column[0].name}" has {len(classes):,} classes for {len(lengths):,} nodes, '
+            f"but their product may be {MAX_LABEL_BYTES:,} at most.\nKeep the commonest classes."
+        )
+    values = np.zeros((len(lengths), len(classes)), np.int8)
+    if flags is None:
+        rows = np.repeat(np.flatnonzero(labelled), lengths[labelled])
+        values[rows[codes >= 0], codes[codes >= 0]] = 1
+    else:
+        values[labelled] = flags
+    values[~labelled] = -1
+    return Labels(values, -1, classes.to_pylist(), classes.type)
+
+
+def _encode(column: list[Cells]) -> tuple[np.ndarray, pa.Array]:
+    """Return each cell's class or -1, and the classes in order."""
+    parts = []
+    for cells in column:
+        values = cells.trimmed().values
+        if pa.types.is_floating(values.type):
+            values = values.cast(pa.float64())
+            values = pc.if_else(pc.is_nan(values), None, values)
+        elif pa.types.is_decimal(values.type) or not is_numeric(values.type):
+            values = as_text(replace(cells, values=values), "a class")
+        parts.append(values if values.null_count < len(values) else pa.nulls(len(values)))
+    kinds = {part.type for part in parts} - {pa.null()}
+    if len(kinds) > 1 and all(map(pa.types.is_integer, kinds)):
+        kinds = {pa.int64()}
+    kind = kinds.pop() if len(kinds) == 1 else pa.string()
+    values = pa.chunked_array([part.cast(kind) for part in parts], kind)
+    classes = values.unique().drop_null().sort()
+    _check_classes(column[0].name, classes)
+    return pc.index_in(values, classes).fill_null(-1).to_numpy().astype(np.int32), classes
+
+
+def _check_classes(name: str, classes: pa.Array) -> None:
+    if len(classes) < 2:
+        held = f"only the class {listed(classes.to_pylist())}" if len(classes) else "no label"
+        raise InputError(
+            f'column "{name}" holds {held}, but at least 2 classes are needed.\n'
+            "Label more nodes, or set data.nodes.label to another column."
+        )
+    if len(classes) > MAX_CLASSES:
+        census = Census()
+        census.add(Cells(name, classes, np.arange(len(classes))))
+        raise InputError(
+            f'column "{name}" has {len(classes):,} classes, but the most is {MAX_CLASSES:,}.\n'
+            + (
+                "They are numbers: to predict a quantity, set task.kind=regression."
+                if census.usable
+                else "Merge rare classes, or set data.nodes.label to another column."
+            )
+        )
+
+
+def _warn_of_lookalikes(name: str, classes: list[Any]) -> None:
+    alike: dict[str, list[str]] = {}
+    for value in map(str, classes):
+        alike.setdefault(value.casefold().removesuffix(".0"), []).append(value)
+    if twins := next((group for group in alike.values() if len(group) > 1), None):
+        warn(f'column "{name}": {listed(twins)} are different classes, since they are spelled so')
+    if blanks := [value for key in MISSING for value in alike.get(key, [])]:
+        warn(f'column "{name}": {listed(blanks)} is a class; only an empty cell is unlabelled')
+
+
+def _as_lists(cells: Cells, faults: Faults) -> pa.Array:
+    """Return each cell as a list of classes. Text is parsed once for each distinct cell."""
+    if is_list(cells.values.type):
+        return cells.values
+    distinct = as_text(cells, "a list of classes").dictionary_encode()
+    parsed = [_parse_list(text) for text in distinct.dictionary.to_pylist()]
+    lists = pa.array(parsed, pa.list_(pa.string())).take(distinct.indices)
+    faults.note(
+        cells,
+        mask(lists.is_null()) & mask(cells.values.is_valid()),
+        "which is not a complete list",
+        'Write the classes as a;b or as ["a", "b"].',
+    )
+    return lists
+
+
+def _parse_list(text: str) -> list[str] | None:
+    if not text.startswith("["):
+        # A class name may hold a comma where the cell has another separator.
+        items = re.split("[;|]" if re.search("[;|]", text) else ",", text)
+    elif not text.endswith("]"):
+        return None
+    else:
+        try:
+            items = json.loads(text, parse_int=str, parse_float=str)
+        except ValueError:  # as Python or NumPy prints a list
+            found = re.findall(r"""'([^']*)'|"([^"]*)"|([^,;|'"]+)""", text[1:-1])
+            items = ["".join(groups) for groups in found]
+            if re.fullmatch(r"\[[\d\s.]*\]", text):
+                items = text[1:-1].split()
+    return [str(item).strip() for item in items if item is not None and str(item).strip()]
+
+
+def _as_flags(items: list[Cells], lengths: np.ndarray) -> np.ndarray | None:
+    """Return the lists as a 0/1 matrix, if they all have one length and hold nothing else."""
+    if not len(lengths) or lengths.min() < 2:
+        return None
+    spellings = pa.array(["0", "1", "0.0", "1.0", "0.", "1.", "false", "true", "False", "True"])
+    found = pa.chunked_array([pc.index_in(as_text(cells, "a class"), spellings) for cells in items])
+    if found.null_count:
+        return None
+    if lengths.min() != lengths.max():
+        if lengths.max() == 2:
+            return None
+        raise InputError(
+            f'column "{items[0].name}" holds 0/1 vectors of {lengths.min()} to {lengths.max()} '
+            "entries.\nGive each an entry for every class."
+        )
+    return (found.to_numpy() % 2).reshape(len(lengths), -1)
