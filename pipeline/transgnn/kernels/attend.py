@@ -1,0 +1,115 @@
+"""Gather, score, softmax and sum in one pass: the operation behind every layer.
+
+For entry e of target t, which reads row r, and for head h:
+
+    score[e, h] = leaky_relu(query[t, h] . rows[r, h] + offset[t, h], slope) + bias[e, h]
+    out[t, h]   = sum over e of softmax(score)[e, h] * keep[e, h] * rows[r, h]
+
+| Tensor | Shape |
+|---|---|
+| rows | [sources, heads, width], or [sources, 1, width] if all heads read the same row |
+| query | [targets, heads, width], or [1, heads, width] for all targets; None scores 0 |
+| offset | [targets, heads] |
+| bias | [entries, heads] or [entries, 1] |
+| keep | [entries, heads], the factors of dropout |
+
+The fused forms never build the [entries, heads, width] tensor that the plain form does.
+"""
+
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from transgnn.kernels import attend_numba
+from transgnn.kernels.table import Table
+
+MAX_TRITON_WIDTH = 512  # wider rows do not fit in registers
+HAS_TRITON = find_spec("triton") is not None
+
+
+class Attended(NamedTuple):
+    out: Tensor  # [targets, heads, width]
+    scores: Tensor  # float32 [entries, heads]; -inf where masked
+
+
+def attend_plain(
+    rows: Tensor,
+    table: Table,
+    query: Tensor | None = None,
+    offset: Tensor | None = None,
+    bias: Tensor | None = None,
+    keep: Tensor | None = None,
+    slope: float = 1.0,
+) -> Attended:
+    owners = table.owners()
+    read = rows[table.index.clamp(min=0)].float()
+    scores = read.new_zeros(read.shape[:2])
+    if query is not None:
+        scores = (query.expand(table.num_targets, -1, -1)[owners] * read).sum(-1)
+    if offset is not None:
+        scores = scores + offset[owners]
+    scores = functional.leaky_relu(scores, slope)
+    if bias is not None:
+        scores = scores + bias
+    scores = scores.masked_fill(table.index[:, None] < 0, -torch.inf)
+    weights = table.softmax(scores) * (1 if keep is None else keep)
+    return Attended(table.sum(weights[:, :, None] * read).to(rows.dtype), scores)
+
+
+def attend(
+    rows: Tensor,
+    table: Table,
+    query: Tensor | None = None,
+    offset: Tensor | None = None,
+    bias: Tensor | None = None,
+    keep: Tensor | None = None,
+    slope: float = 1.0,
+    backend: ModuleType | None = None,
+) -> Attended:
+    """Return what `attend_plain` does, by the fused kernel for the device that holds `rows`."""
+    if backend is None and rows.is_cuda:
+        if not HAS_TRITON or rows.shape[2] > MAX_TRITON_WIDTH:
+            return attend_plain(rows, table, query, offset, bias, keep, slope)
+        from transgnn.kernels import attend_triton
+
+        backend = attend_triton
+    heads = rows.shape[1] if query is None else query.shape[1]
+    if query is not None:
+        query = query.to(rows.dtype).contiguous()
+    offset, bias, keep = (
+        None if part is None else part.float().expand(-1, heads).contiguous()
+        for part in (offset, bias, keep)
+    )
+    parts = (rows.contiguous(), query, offset, bias, keep)
+    return Attended(*_Fused.apply(backend or attend_numba, table, heads, slope, *parts))
+
+
+class _Fused(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, backend: ModuleType, table: Table, heads: int, slope: float, *parts: Any
+    ) -> tuple[Tensor, Tensor]:
+        rows, query, _, bias, keep = parts
+        out = rows.new_empty(table.num_targets, heads, rows.shape[2])
+        scores = rows.new_empty(len(table.index), heads, dtype=torch.float32)
+        log_total = rows.new_empty(table.num_targets, heads, dtype=torch.float32)
+        backend.forward(table, slope, *parts, out, scores, log_total)
+        ctx.save_for_backward(rows, query, bias, keep, out, scores, log_total)
+        ctx.fixed = backend, table, slope
+        ctx.set_materialize_grads(False)
+        return out, scores
+
+    @staticmethod
+    def backward(ctx: Any, d_out: Tensor | None, d_scores: Tensor | None) -> tuple[Any, ...]:
+        backend, table, slope = ctx.fixed
+        saved = ctx.saved_tensors
+        d_out = torch.zeros_like(saved[4]) if d_out is None else d_out.contiguous()
+        d_scores = None if d_scores is None else d_scores.contiguous()
+        wanted = ctx.needs_input_grad[4:8]
+        grads = backend.backward(table, slope, *saved, d_out, d_scores, wanted[0])
+        chosen = (grad if want else None for grad, want in zip(grads, wanted, strict=True))
+        return None, None, None, None, *chosen, None

@@ -1,0 +1,116 @@
+"""Draw a fixed number of each node's neighbours, uniformly and without replacement.
+
+Floyd's algorithm, on numbers hashed from (key, layer, node). So a draw depends on neither threads,
+workers nor the device: the plain, numba and Triton forms give the same tables.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from transgnn.execution.threads import in_parallel, kernel
+from transgnn.kernels.attend import HAS_TRITON
+from transgnn.kernels.prefetch import prefetch
+
+GOLDEN = 0x9E3779B9
+LOW = 0xFFFFFFFF
+AHEAD = 16
+
+
+def mix(value: Any) -> Any:
+    """Chris Wellons' lowbias32 hash of the low 32 bits, for Python, numba and torch integers."""
+    value = value & LOW
+    value = ((value ^ (value >> 16)) * 0x7FEB352D) & LOW
+    value = ((value ^ (value >> 15)) * 0x846CA68B) & LOW
+    return value ^ (value >> 16)
+
+
+mix_in_kernel: Callable[[int], int] = kernel(mix)
+
+
+def draw_plain(
+    ptr: Tensor, indices: Tensor, nodes: Tensor, fanout: int, key: Tensor, layer: int
+) -> tuple[Tensor, Tensor]:
+    """Return [nodes, 1 + fanout] tables of ids, the node's own first, and of places in `indices`.
+
+    Both hold -1 where a node has too few neighbours, and the node's own place is -1.
+    """
+    first = ptr[nodes]
+    degree = ptr[nodes + 1] - first
+    state = mix(mix(key + layer * GOLDEN) ^ mix(nodes.long()))
+    chosen = first.new_full((len(nodes), 1 + fanout), -1)
+    for slot in range(fanout):
+        last = degree - fanout + slot
+        pick = (mix(state + slot * GOLDEN) * (last + 1)) >> 32
+        pick = torch.where((chosen == pick[:, None]).any(1), last, pick)
+        chosen[:, 1 + slot] = torch.where(
+            degree > fanout, pick, torch.where(slot < degree, slot, -1)
+        )
+    places = torch.where(chosen >= 0, first[:, None] + chosen, -1)
+    ids = torch.full_like(places, -1, dtype=torch.int32)
+    if len(indices):
+        ids = torch.where(places >= 0, indices[places], -1)
+    ids[:, 0] = nodes
+    return ids, places
+
+
+def draw(
+    ptr: Tensor, indices: Tensor, nodes: Tensor, fanout: int, key: Tensor, layer: int
+) -> tuple[Tensor, Tensor]:
+    """Return what `draw_plain` does, by the kernel for the device that holds `nodes`."""
+    if nodes.is_cuda and not (HAS_TRITON and len(indices)):
+        return draw_plain(ptr, indices, nodes, fanout, key, layer)
+    ids = nodes.new_empty(len(nodes), 1 + fanout, dtype=torch.int32)
+    places = torch.empty_like(ids, dtype=torch.int64)
+    if nodes.is_cuda:
+        from transgnn.kernels import draw_triton
+
+        draw_triton.draw(ptr, indices, nodes, key, layer, ids, places)
+    else:
+        inputs = (ptr.numpy(), indices.numpy(), nodes.int().numpy(), mix(int(key) + layer * GOLDEN))
+        in_parallel(_draw, len(nodes), ids.numel() * 100, inputs, (ids.numpy(), places.numpy()))
+    return ids, places
+
+
+@kernel
+def _draw(
+    start: int,
+    stop: int,
+    ptr: ndarray,
+    indices: ndarray,
+    nodes: ndarray,
+    key: int,
+    ids: ndarray,
+    places: ndarray,
+) -> None:
+    fanout = ids.shape[1] - 1
+    # A node's places are chosen AHEAD nodes before its ids are read, to hide the wait for memory.
+    for t in range(start, stop + AHEAD):
+        if t + AHEAD < stop:
+            prefetch(ptr, nodes[t + AHEAD])
+        if t < stop:
+            first = ptr[nodes[t]]
+            degree = ptr[nodes[t] + 1] - first
+            state = mix_in_kernel(key ^ mix_in_kernel(np.int64(nodes[t])))
+            places[t, 0] = -1
+            for slot in range(fanout):
+                place = first + slot if slot < degree else -1
+                if degree > fanout:
+                    last = degree - fanout + slot
+                    place = first + ((mix_in_kernel(state + slot * GOLDEN) * (last + 1)) >> 32)
+                    taken = False
+                    for earlier in range(slot):
+                        taken |= places[t, 1 + earlier] == place
+                    if taken:
+                        place = first + last
+                places[t, 1 + slot] = place
+                prefetch(indices, max(place, 0))
+        done = t - AHEAD
+        if done >= start:
+            ids[done, 0] = nodes[done]
+            for slot in range(1, fanout + 1):
+                ids[done, slot] = indices[places[done, slot]] if places[done, slot] >= 0 else -1

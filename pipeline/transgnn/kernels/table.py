@@ -1,0 +1,58 @@
+"""Which rows each target reads."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Table:
+    """Target t reads the rows index[ptr[t]:ptr[t + 1]]: first its own, and -1 where masked.
+
+    Sampled tables have one `width`, so that `index` is a [targets, width] array laid flat.
+    """
+
+    index: Tensor  # int32 [entries]
+    ptr: Tensor  # int64 [targets + 1]
+    width: int = 0  # 0 where rows differ in length
+    distinct: bool = False  # no row is read twice, so gradients can be stored instead of added
+
+    @staticmethod
+    def of(index: Tensor, distinct: bool = False) -> "Table":
+        """Return the table for a [targets, width] array."""
+        targets, width = index.shape
+        ptr = torch.arange(0, targets * width + 1, width, device=index.device)
+        return Table(index.reshape(-1), ptr, width, distinct)
+
+    @property
+    def num_targets(self) -> int:
+        return len(self.ptr) - 1
+
+    def centres(self) -> Tensor:
+        """Return each target's own row."""
+        return self.index[:: self.width] if self.width else self.index[self.ptr[:-1]]
+
+    def owners(self) -> Tensor:
+        """Return each entry's target."""
+        if self.width:
+            return torch.arange(len(self.index), device=self.index.device) // self.width
+        return torch.repeat_interleave(self.ptr.diff(), output_size=len(self.index))
+
+    def sum(self, values: Tensor) -> Tensor:
+        """Add up [entries, ...] to [targets, ...]."""
+        if self.width:
+            return values.unflatten(0, (-1, self.width)).sum(1)
+        total = values.new_zeros(self.num_targets, *values.shape[1:])
+        return total.index_add(0, self.owners(), values)
+
+    def softmax(self, scores: Tensor) -> Tensor:
+        """Normalise [entries, heads] within each target. A fully masked target gets zeros."""
+        owners = self.owners()
+        peak = scores.new_full((self.num_targets, scores.shape[1]), -1e30)
+        peak = peak.scatter_reduce(0, owners[:, None].expand_as(scores), scores.detach(), "amax")
+        weights = (scores - peak[owners]).exp()
+        return weights / self.sum(weights).clamp(min=1e-30)[owners]
+
+    def without_centres(self) -> "Table":
+        return replace(self, index=self.index.index_fill(0, self.ptr[:-1], -1))
