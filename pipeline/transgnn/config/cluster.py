@@ -12,7 +12,7 @@ class Resources(Section):
     """CPUs, and so threads, for each task or training worker."""
     memory: ByteSize = ByteSize(0)
     """Memory that Ray sets aside for each, such as `8GiB`."""
-    resources: dict[str, Annotated[float, Field(gt=0)]] = {}
+    resources: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
     """Custom Ray resources for each, such as `{highmem: 1}`, which choose the nodes."""
 
 

@@ -1,73 +1,78 @@
-"""A folder whose files appear whole or not at all."""
+"""A folder, on a disk or in an object store, whose files appear whole or not at all."""
 
 import json
 import math
 import os
-import shutil
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from transgnn.storage.bucket import Bucket
+from transgnn.storage.cache import Cache
+from transgnn.storage.disk import Disk
+
 
 @dataclass(frozen=True)
 class Folder:
     """A place for results. It is a plain value, so tasks on other machines can be given one."""
 
-    url: str
+    url: str  # a path, or a URL that fsspec knows
+    cache: Cache = field(default=Cache(), compare=False, repr=False)
 
     def __truediv__(self, name: str) -> "Folder":
-        return Folder(f"{self.url.rstrip('/')}/{name}")
+        return Folder(self._at(name), self.cache)
 
     def __str__(self) -> str:
         return self.url
 
+    @property
+    def is_remote(self) -> bool:
+        return "://" in self.url
+
+    @property
+    def _files(self) -> Disk | Bucket:
+        return Bucket(self.cache) if self.is_remote else Disk()
+
+    def _at(self, name: str) -> str:
+        return f"{self.url.rstrip('/')}/{name}"
+
     def exists(self, name: str) -> bool:
-        return Path(self.url, name).exists()
+        return self._files.exists(self._at(name))
 
     def names(self) -> list[str]:
         """Return the files and folders directly inside, without unfinished or hidden ones."""
-        return sorted(path.name for path in Path(self.url).glob("[!.]*"))
+        return sorted(name for name in self._files.names(self.url) if not name.startswith("."))
 
     def size(self, name: str) -> int:
-        return Path(self.url, name).stat().st_size
+        """Return the bytes in a file, or in all of a folder's files."""
+        return self._files.size(self._at(name))
 
     def local(self, name: str) -> Path:
-        """Return a path on this machine from which the file can be read or mapped."""
-        return Path(self.url, name)
+        """Return a path on this machine from which the file can be read or mapped.
 
-    @contextmanager
-    def writing(self, name: str) -> Iterator[Path]:
+        Open it soon: a copy of a remote file is only certain to stay for a minute.
+        """
+        return self._files.local(self._at(name))
+
+    def writing(self, name: str) -> AbstractContextManager[Path]:
         """Yield a path to write to. It becomes the file `name` when the block ends well."""
-        target = Path(self.url, name)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{uuid.uuid4().hex[:12]}-{target.name}")
-        try:
-            yield draft
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        return self._files.writing(self._at(name))
 
     def remove(self, name: str) -> None:
         """Remove a file or a folder, if it is there."""
-        path = Path(self.url, name)
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
+        self._files.remove(self._at(name))
 
     def move(self, name: str, to: "Folder") -> None:
         """Move a file or a folder into `to`, which must not hold that name."""
-        Path(to.url).mkdir(parents=True, exist_ok=True)
-        Path(self.url, name).rename(Path(to.url, name))
+        self._files.move(self._at(name), to._at(name))
 
     def read_text(self, name: str) -> str:
-        return Path(self.url, name).read_text(encoding="utf-8")
+        return self._files.read(self._at(name)).decode()
 
     def write_text(self, name: str, text: str) -> None:
         with self.writing(name) as path:

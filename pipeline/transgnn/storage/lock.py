@@ -1,31 +1,45 @@
 """One writer for a folder at a time. A lock ends with its process, however that ends."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from transgnn.errors import InputError
 from transgnn.progress import say
+from transgnn.storage.disk import LOCK, explaining_full_disk, remove_drafts
 from transgnn.storage.folder import Folder
+from transgnn.storage.lease import leased
 
 
-@contextmanager
-def locked(folder: Folder, *, wait: bool) -> Iterator[None]:
+def locked(folder: Folder, *, wait: bool) -> AbstractContextManager[None]:
     """Hold `folder`. If another run holds it, either wait for that run or refuse."""
-    Path(folder.url).mkdir(parents=True, exist_ok=True)
-    lock = FileLock(Path(folder.url, ".lock"))
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
+
+    def on_busy() -> None:
         if not wait:
             raise InputError(
                 f"another run is writing to {folder}.\nWait for it, or set another output."
             ) from None
         say(f"waiting for another run, which is making {folder}")
-        lock.acquire()
+
+    if folder.is_remote:
+        return leased(folder.url.rstrip("/"), on_busy)
+    return _file_locked(Path(folder.url), on_busy)
+
+
+@contextmanager
+def _file_locked(folder: Path, on_busy: Callable[[], None]) -> Iterator[None]:
+    lock = FileLock(folder / LOCK)
+    with explaining_full_disk(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            on_busy()
+            lock.acquire()
     try:
+        remove_drafts(folder)
         yield
     finally:
         lock.release()

@@ -1,0 +1,118 @@
+"""Files in an object store such as S3, through fsspec. An upload appears whole or not at all."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from transgnn.errors import InputError
+from transgnn.storage.cache import Cache
+
+FETCH_ATTEMPTS = 5
+VERSION_FIELDS = ("size", "ETag", "etag", "generation", "LastModified", "mtime", "created")
+
+
+@contextmanager
+def reaching(url: str) -> Iterator[tuple[Any, str]]:
+    """Yield the file system of `url` and its path there. Every failure becomes an OSError."""
+    import fsspec
+
+    protocol = url.partition("://")[0]
+    try:
+        # Other machines write here too, so no listing may be remembered.
+        files, path = fsspec.core.url_to_fs(url, use_listings_cache=False)
+    except ImportError as error:
+        cure = "Install transgnn-pipeline[s3]" if protocol == "s3" else str(error).rstrip(".")
+        raise InputError(f"{url} needs a package that is not installed.\n{cure}.") from None
+    except ValueError:
+        raise InputError(
+            f"{url}: {protocol}:// is no known kind of storage.\nGive a path, or an s3:// URL."
+        ) from None
+    try:
+        yield files, path
+    except FileNotFoundError:
+        raise FileNotFoundError(errno.ENOENT, "No such file or bucket", url) from None
+    except Exception as error:  # clients have their own kinds, as for missing credentials
+        raise OSError(f"{url}: {error}") from error
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """The operations of a `Folder`, on URLs. Files are read and written through the cache."""
+
+    cache: Cache
+
+    def exists(self, url: str) -> bool:
+        return bool(sizes(url))
+
+    def names(self, url: str) -> list[str]:
+        return list({name.split("/")[1] for name in sizes(url) if name})
+
+    def size(self, url: str) -> int:
+        if not (found := sizes(url)):
+            raise FileNotFoundError(errno.ENOENT, "No such file", url)
+        return sum(size for name, size in found.items() if "/." not in name)
+
+    def read(self, url: str) -> bytes:
+        with reaching(url) as (files, path):
+            return files.cat_file(path)
+
+    def local(self, url: str) -> Path:
+        def fetch(draft: Path) -> None:
+            with reaching(url) as (files, path):
+                files.get_file(path, str(draft))
+            if _version(url) != (version, size):
+                raise _Rewritten
+
+        for _ in range(FETCH_ATTEMPTS):
+            version, size = _version(url)
+            with suppress(_Rewritten):
+                return self.cache.get(url, version, size, fetch)
+        raise OSError(f"{url} keeps changing while it is read")
+
+    @contextmanager
+    def writing(self, url: str) -> Iterator[Path]:
+        with self.cache.draft(url) as draft:
+            yield draft
+            with reaching(url) as (files, path):
+                files.put_file(str(draft), path)
+            self.cache.keep(url, _version(url)[0], draft)
+
+    def remove(self, url: str) -> None:
+        # File by file, since `rm` would read brackets in a name as a pattern.
+        for name in sizes(url):
+            with reaching(url + name) as (files, path):
+                files.rm_file(path)
+            self.cache.forget(url + name)
+
+    def move(self, url: str, to: str) -> None:
+        """Copy, then remove: an interrupted move leaves files in both places, never in none."""
+        for name in sizes(url):
+            with reaching(to + name) as (_, target), reaching(url + name) as (files, path):
+                files.cp_file(path, target)
+        self.remove(url)
+
+
+def sizes(url: str) -> dict[str, int]:
+    """Return the size of every file at or below `url`, by what follows `url` in its name."""
+    with reaching(url) as (files, path), suppress(FileNotFoundError):
+        # Folders are left out, as some servers keep one after its last file has gone.
+        return {
+            name.removeprefix(path): found["size"]
+            for name, found in files.find(path, detail=True).items()
+            if found["type"] == "file" and not name.endswith("/")
+        }
+    return {}
+
+
+class _Rewritten(Exception):
+    pass
+
+
+def _version(url: str) -> tuple[str, int]:
+    """Return a text that changes whenever the file does, and the file's size."""
+    with reaching(url) as (files, path):
+        found = files.info(path)
+    return repr([found.get(field) for field in VERSION_FIELDS]), found["size"]
