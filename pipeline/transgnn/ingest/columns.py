@@ -7,7 +7,7 @@ from transgnn.errors import InputError
 from transgnn.ingest.cells import listed, quoted
 from transgnn.ingest.files import File
 from transgnn.ingest.layout import fold
-from transgnn.ingest.tables import Table, Tables, find_column, matches, open_table
+from transgnn.ingest.tables import Table, Tables, find_column, open_table
 from transgnn.ingest.text import TextTable
 
 MAX_FEATURES = 2**17
@@ -41,12 +41,7 @@ def node_columns(files: list[File], nodes: Nodes) -> NodeColumns:
         if name is not None:
             roles.append((setting, find_column(first, name, setting)))
     taken = {at for _, at in roles}
-    # pandas writes its row numbers without a name, or under this one.
-    rest = [
-        name
-        for at, name in enumerate(first.names)
-        if at not in taken and name and not name.startswith(("__index_level_", "Unnamed: "))
-    ]
+    rest = [name for at, name in enumerate(first.names) if at not in taken and _is_named(name)]
     wanted = rest if nodes.features is None else nodes.features
     check_width(len(wanted))
     setting = "data.nodes.features"
@@ -55,6 +50,9 @@ def node_columns(files: list[File], nodes: Nodes) -> NodeColumns:
 
     names = [first.names[at] for _, at in roles]
     columns = [_find_all(table, names, f"as {first.file} has") for table in tables[1:]]
+    if nodes.features is None:
+        for table in tables[1:]:
+            _find_all(first, list(filter(_is_named, table.names)), f"as {table.file} has")
     positions = [[at for _, at in roles], *columns]
     return NodeColumns(Tables(tables, positions, names), nodes.split is not None)
 
@@ -74,18 +72,13 @@ def edge_columns(files: list[File], edges: Edges) -> Tables:
         found = {key: find_column(table, name, key) for key, name in named.items() if name}
         free = [at for at in _used(table) if at not in found.values()]
         if len(free) > 2 - len(found):
-            free = [at for at in free if table.names[at]] or free
+            free = [at for at in free if _is_named(table.names[at])] or free
         if len(found) + len(free) < 2:
             raise InputError(
                 f"{table.file} has only the column {quoted(table.names[0])}, but edges need a "
                 "source and a target.\nSeparate them by a comma, semicolon, tab, bar or space."
             )
         positions = [found[key] if key in found else free.pop(0) for key in named]
-        if columns:
-            # A later file may hold the first one's columns in another order.
-            same = [matches(table, tables[0].names[at]) for at in columns[0]]
-            if edges.header is not False and all(len(places) == 1 for places in same):
-                positions = positions if same[0] == same[1] else [same[0][0], same[1][0]]
         _check_distinct(table, list(zip(named, positions, strict=True)))
         columns.append(positions)
     return Tables(tables, columns, [tables[0].names[at] for at in columns[0]])
@@ -102,6 +95,11 @@ def check_width(width: int) -> None:
 def looks_like_split(name: str) -> bool:
     words = fold(name).replace("_", " ").replace("-", " ").split()
     return bool({"split", "splits", "fold", "partition", "subset", "mask"} & set(words))
+
+
+def _is_named(name: str) -> bool:
+    """Tell a user's column from the row numbers that pandas adds."""
+    return bool(name) and not name.startswith(("__index_level_", "Unnamed: "))
 
 
 def _used(table: Table) -> list[int]:

@@ -70,6 +70,7 @@ def find_files(paths: Sequence[str], setting: str) -> list[File]:
     for url in paths:
         try:
             system, path = fsspec.url_to_fs(url) if "://" in url else (LocalFileSystem(), url)
+            system.invalidate_cache()  # a listing kept from an earlier run would hide a change
             names = _expand(system, path)
             if not names:
                 raise InputError(f"{setting}: {_absence(File(system, path))}")

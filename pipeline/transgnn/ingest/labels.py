@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -53,7 +54,7 @@ def multilabel_labels(column: list[Cells], faults: Faults) -> Labels:
         for cells, part in zip(column, lists, strict=True)
     ]
     labelled = lengths >= 0
-    flags = _as_flags(items, lengths[labelled])
+    flags = _as_flags(items, lengths[lengths > 0])
     if flags is None:
         codes, classes = _encode(items)
     else:
@@ -69,7 +70,7 @@ def multilabel_labels(column: list[Cells], faults: Faults) -> Labels:
         rows = np.repeat(np.flatnonzero(labelled), lengths[labelled])
         values[rows[codes >= 0], codes[codes >= 0]] = 1
     else:
-        values[labelled] = flags
+        values[lengths > 0] = flags
     values[~labelled] = -1
     return Labels(values, -1, classes.to_pylist(), classes.type)
 
@@ -118,10 +119,11 @@ def _check_classes(name: str, classes: pa.Array) -> None:
 def _warn_of_lookalikes(name: str, classes: list[Any]) -> None:
     alike: dict[str, list[str]] = {}
     for value in map(str, classes):
-        alike.setdefault(value.casefold().removesuffix(".0"), []).append(value)
+        plain = unicodedata.normalize("NFKC", value).casefold().removesuffix(".0").rstrip(". ")
+        alike.setdefault(plain, []).append(value)
     if twins := next((group for group in alike.values() if len(group) > 1), None):
         warn(f'column "{name}": {listed(twins)} are different classes, since they are spelled so')
-    if blanks := [value for key in MISSING for value in alike.get(key, [])]:
+    if blanks := [value for key in filter(None, MISSING) for value in alike.get(key, [])]:
         warn(f'column "{name}": {listed(blanks)} is a class; only an empty cell is unlabelled')
 
 
@@ -160,7 +162,7 @@ def _parse_list(text: str) -> list[str] | None:
 
 def _as_flags(items: list[Cells], lengths: np.ndarray) -> np.ndarray | None:
     """Return the lists as a 0/1 matrix, if they all have one length and hold nothing else."""
-    if not len(lengths) or lengths.min() < 2:
+    if not len(lengths) or lengths.max() < 2:
         return None
     spellings = pa.array(["0", "1", "0.0", "1.0", "0.", "1.", "false", "true", "False", "True"])
     found = pa.chunked_array([pc.index_in(as_text(cells, "a class"), spellings) for cells in items])

@@ -35,12 +35,12 @@ def fold(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
-def is_filler(cells: Sequence[str], width: int) -> bool:
+def is_filler(cells: Sequence[str], separator: str, width: int) -> bool:
     """Tell whether a row is empty or a comment. `#tag,x` is a row, since ids may start so."""
     if not any(cell.strip() for cell in cells):
         return True
-    first = cells[0].strip()
-    return first.startswith("# ") or (first.startswith("#") and len(cells) != width)
+    start = separator.join(cells[:2]).lstrip()
+    return start.startswith("# ") or (start.startswith("#") and len(cells) != width)
 
 
 def find_layout(lines: Sequence[str], names: Collection[str]) -> Layout | None:
@@ -79,7 +79,7 @@ def _reading(
         # A title is one cell, however a spreadsheet pads it, or a sentence cut at its spaces.
         return sum(map(bool, row.cells)) > 1 and (separator != " " or len(row.cells) == usual)
 
-    content = [row for row in rows if not is_filler(row.cells, usual)]
+    content = [row for row in rows if not is_filler(row.cells, separator, usual)]
     if not content:
         return None
     header = next(filter(names_columns, rows), None) if wanted else None

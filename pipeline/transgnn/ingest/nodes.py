@@ -1,4 +1,4 @@
-"""The first pass over the node table: everything but the features' values."""
+"""The node table's rows: everything in them but the features' values."""
 
 from dataclasses import dataclass, replace
 
@@ -6,12 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from transgnn.config.data import Nodes
 from transgnn.errors import InputError
-from transgnn.graph.split import Split
-from transgnn.ingest.cells import Cells, Faults, as_text, mask
+from transgnn.graph.split import Split, is_labelled, labelled_nodes
+from transgnn.ingest.cells import Cells, Faults, as_text, counted, mask, quoted
 from transgnn.ingest.columns import NodeColumns
-from transgnn.ingest.ids import check_count, read_ids
+from transgnn.ingest.ids import Numbering, check_count, read_ids
 from transgnn.ingest.numbers import Census
+from transgnn.ingest.tables import Tables
+from transgnn.progress import warn
 
 SPLITS = {
     "": Split.NONE,
@@ -23,6 +26,7 @@ SPLITS = {
     "test": Split.TEST,
     "testing": Split.TEST,
 }
+TOTALS = ("total", "totals", "grand total", "sum")
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,9 @@ def survey(columns: NodeColumns) -> NodeRows:
         raise InputError(f"{tables} has a header but no rows.\nAdd a row for each node.")
     if len(id_types) > 1:
         id_types = {pa.int64() if all(map(pa.types.is_integer, id_types)) else pa.string()}
+    if ids[-1][-1].as_py().casefold().rstrip(":") in TOTALS and not labels[-1].values[-1].is_valid:
+        place = tables.place(int(labels[-1].places[-1]))
+        warn(f"{place} is read as a node. If it holds the columns' totals, remove it.")
     places = np.concatenate([cells.places for cells in labels])
     return NodeRows(
         Cells(tables.names[0], pa.concat_arrays(ids), places),
@@ -65,6 +72,41 @@ def survey(columns: NodeColumns) -> NodeRows:
         np.concatenate(splits) if splits else None,
         censuses,
     )
+
+
+def report_duplicates(tables: Tables, nodes: Nodes, rows: NodeRows, numbering: Numbering) -> None:
+    differing = int(numbering.differs.sum())
+    if differing and nodes.duplicates == "error":
+        same_id = numbering.node == numbering.node[numbering.differs.argmax()]
+        faults = Faults(tables.place)
+        faults.note(
+            rows.ids,
+            numbering.differs,
+            f"which {tables.place(int(rows.ids.places[same_id.argmax()]))} lists with other values",
+            "Keep one row for each node, or set data.nodes.duplicates=first.",
+        )
+        faults.refuse()
+    identical = ~numbering.is_first & ~numbering.differs
+    for marked, verb, noun in (
+        (identical, "merged", "identical repeated row"),
+        (numbering.differs, "dropped", "later row"),
+    ):
+        if marked.any():
+            example = quoted(rows.ids.values[int(marked.argmax())].as_py())
+            warn(f"{tables}: {verb} {counted(int(marked.sum()), noun)}, as for id {example}")
+
+
+def check_training_nodes(tables: Tables, labels: np.ndarray, split: np.ndarray | None) -> None:
+    if not is_labelled(labels).any():
+        raise InputError(
+            f'{tables}: column "{tables.names[1]}" holds no label.\n'
+            "Label some nodes, or set data.nodes.label to another column."
+        )
+    if split is not None and not len(labelled_nodes(labels, split, Split.TRAIN)):
+        raise InputError(
+            f'{tables}: no labelled node has "train" in column "{tables.names[2]}".\n'
+            "Mark some, or remove data.nodes.split to have a split drawn."
+        )
 
 
 def _read_split(cells: Cells, faults: Faults) -> np.ndarray:

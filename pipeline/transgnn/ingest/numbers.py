@@ -1,7 +1,7 @@
 """Turn cells into numbers and vectors, and find those that are neither."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,7 +22,7 @@ class Notation:
     """How a table writes numbers as text."""
 
     comma: bool  # whether the decimal mark is a comma
-    stated: bool  # whether the user said so
+    certain: bool  # whether the other mark is known to set off thousands
 
 
 @dataclass
@@ -33,6 +33,7 @@ class Census:
     vectors: Counter[int] = field(default_factory=Counter)  # by length
     others: int = 0
     commas: int = 0  # numbers that only a decimal comma explains
+    grouped: int = 0  # numbers whose other mark can only set off thousands, as in 1,234.5
 
     def add(self, cells: Cells) -> None:
         values = cells.values
@@ -43,6 +44,8 @@ class Census:
             with_comma, not_comma = _parse(values, comma=True)
             self.numbers += int((~np.isnan(with_point) | ~np.isnan(with_comma)).sum())
             self.commas += int((not_point & ~not_comma).sum())
+            has_point, has_comma = (mask(pc.match_substring(values, mark)) for mark in ".,")
+            self.grouped += int((has_point & has_comma & (not_point != not_comma)).sum())
             lists, _ = _lists(values)
             self._add_lists(lists)
             self.others += int((not_point & not_comma & mask(lists.is_null())).sum())
@@ -67,10 +70,13 @@ class Census:
         return self.vectors.most_common(1)[0][0] if self.vectors.total() > self.numbers else None
 
 
-def find_notation(decimal: str, columns: Iterable[Census]) -> Notation:
+def find_notation(decimal: str, columns: Sequence[Census]) -> Notation:
     if decimal != "auto":
-        return Notation(comma=decimal == "comma", stated=True)
-    return Notation(comma=any(column.commas for column in columns), stated=False)
+        return Notation(comma=decimal == "comma", certain=True)
+    return Notation(
+        comma=any(column.commas for column in columns),
+        certain=any(column.grouped for column in columns),
+    )
 
 
 def is_numeric(kind: pa.DataType) -> bool:
@@ -89,7 +95,7 @@ def read_numbers(cells: Cells, notation: Notation, faults: Faults, cure: str) ->
         else:
             numbers, stray = np.full(len(values), np.nan), mask(values.is_valid())
         faults.note(cells, stray, "which is not a number", cure)
-        if is_text and not notation.stated:
+        if is_text and not notation.certain:
             mark = r"\." if notation.comma else ","
             faults.note(
                 cells,

@@ -13,23 +13,18 @@ from transgnn.config.schema import Config
 from transgnn.config.section import dump
 from transgnn.errors import InputError
 from transgnn.execution.executor import Executor
-from transgnn.graph.split import Split, is_labelled, labelled_nodes, stratified_split
+from transgnn.graph.split import Split, stratified_split
 from transgnn.graph.store import GraphFacts, digest
 from transgnn.ingest.adjacency import number_edges, write_adjacency
-from transgnn.ingest.cells import Faults, counted, quoted
+from transgnn.ingest.cells import Faults, counted
 from transgnn.ingest.columns import edge_columns, node_columns
-from transgnn.ingest.edges import (
-    database,
-    load_edges,
-    report_dangling,
-    settle_headers,
-    unknown_ids,
-)
+from transgnn.ingest.edges import database, load_edges, report_dangling, unknown_ids
 from transgnn.ingest.features import choose_features, read_features
 from transgnn.ingest.files import File, find_files
+from transgnn.ingest.headers import settle_headers
 from transgnn.ingest.ids import Numbering, number_nodes
 from transgnn.ingest.labels import Labels, class_labels, multilabel_labels, regression_labels
-from transgnn.ingest.nodes import NodeRows, survey
+from transgnn.ingest.nodes import NodeRows, check_training_nodes, report_duplicates, survey
 from transgnn.ingest.numbers import Census, Notation, find_notation
 from transgnn.ingest.scaling import describe, fit_scaling, write_features
 from transgnn.ingest.tables import Tables
@@ -96,7 +91,7 @@ def _make_store(config: Config, folder: Folder) -> Facts:
     chosen = choose_features(tables, rows.censuses, nodes)
     notation = _notation(config, nodes, rows, chosen)
     given_labels = _labels(config, rows, notation, Faults(tables.place))
-    _check_training_nodes(tables, given_labels.values, rows.split)
+    check_training_nodes(tables, given_labels.values, rows.split)
 
     with tempfile.TemporaryDirectory(prefix="transgnn-") as temporary:
         scratch = Folder(temporary)
@@ -104,8 +99,8 @@ def _make_store(config: Config, folder: Folder) -> Facts:
         labels = numbering.arrange(given_labels.values, given_labels.absent)
         split = None if rows.split is None else numbering.arrange(rows.split, Split.NONE)
         given = read_features(tables, chosen, notation, numbering, scratch)
-        _report_duplicates(tables, nodes, rows, numbering)
-        _check_training_nodes(tables, labels, split)
+        report_duplicates(tables, nodes, rows, numbering)
+        check_training_nodes(tables, labels, split)
         scaling = fit_scaling(given, nodes.scaling, _seen_in_training(config, labels, split))
         features_digest = write_features(given, scaling, folder)
 
@@ -147,19 +142,6 @@ def _labels(config: Config, rows: NodeRows, notation: Notation, faults: Faults) 
     return class_labels(rows.labels)
 
 
-def _check_training_nodes(tables: Tables, labels: np.ndarray, split: np.ndarray | None) -> None:
-    if not is_labelled(labels).any():
-        raise InputError(
-            f'{tables}: column "{tables.names[1]}" holds no label.\n'
-            "Label some nodes, or set data.nodes.label to another column."
-        )
-    if split is not None and not len(labelled_nodes(labels, split, Split.TRAIN)):
-        raise InputError(
-            f'{tables}: no labelled node has "train" in column "{tables.names[2]}".\n'
-            "Mark some, or remove data.nodes.split to have a split drawn."
-        )
-
-
 def _write_edges(
     config: Config, edges: Tables, nodes: Tables, rows: NodeRows, folder: Folder, scratch: Folder
 ) -> Numbering:
@@ -183,28 +165,6 @@ def _write_edges(
     if not kept:
         warn(f"{edges} holds no edge between two nodes, so each node stands alone")
     return numbering
-
-
-def _report_duplicates(tables: Tables, nodes: Nodes, rows: NodeRows, numbering: Numbering) -> None:
-    differing = int(numbering.differs.sum())
-    if differing and nodes.duplicates == "error":
-        same_id = numbering.node == numbering.node[numbering.differs.argmax()]
-        faults = Faults(tables.place)
-        faults.note(
-            rows.ids,
-            numbering.differs,
-            f"which {tables.place(int(rows.ids.places[same_id.argmax()]))} lists with other values",
-            "Keep one row for each node, or set data.nodes.duplicates=first.",
-        )
-        faults.refuse()
-    identical = ~numbering.is_first & ~numbering.differs
-    for marked, verb, noun in (
-        (identical, "merged", "identical repeated row"),
-        (numbering.differs, "dropped", "later row"),
-    ):
-        if marked.any():
-            example = quoted(rows.ids.values[int(marked.argmax())].as_py())
-            warn(f"{tables}: {verb} {counted(int(marked.sum()), noun)}, as for id {example}")
 
 
 def _seen_in_training(config: Config, labels: np.ndarray, split: np.ndarray | None) -> np.ndarray:

@@ -16,12 +16,12 @@ from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
 from transgnn.errors import InputError
-from transgnn.ingest.cells import Block, mask, quoted
+from transgnn.ingest.cells import Block, counted, mask, quoted
 from transgnn.ingest.files import File
 from transgnn.ingest.layout import Layout, find_layout, is_filler
 
 BLOCK_BYTES = 2**22  # also the longest row
-SAMPLE_LINES, SAMPLE_CHARACTERS = 200, 2**20
+SAMPLE_ROWS, SAMPLE_CHARACTERS = 200, 2**20
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,13 @@ class TextTable:
     def open(cls, file: File, names: Collection[str]) -> "TextTable":
         """Open `file`, whose header is expected to hold `names`."""
         head: list[str] = []
-        characters = 0
+        characters = rows = 0
         with _lines(file) as lines:
             for line in lines:
                 head.append(line)
                 characters += len(line)
-                if len(head) >= SAMPLE_LINES or (characters > SAMPLE_CHARACTERS and len(head) > 4):
+                rows += not (line.isspace() or line.startswith("#"))
+                if rows >= SAMPLE_ROWS or (characters > SAMPLE_CHARACTERS and len(head) > 4):
                     break
         layout = find_layout([line.lstrip("\ufeff") for line in head], names)
         if layout is None:
@@ -66,8 +67,9 @@ class TextTable:
                 for batch in self._batches(stream, names):
                     # Arrow lets an open quote swallow the following rows without complaint.
                     if not quotes_checked and any(map(_holds_line_end, batch.columns)):
-                        quotes_checked = self._check(strict=True)
-                    kept = np.flatnonzero(~_fillers(batch))
+                        self._check(strict=True)
+                        quotes_checked = True
+                    kept = np.flatnonzero(~_fillers(batch, self.layout.separator))
                     cells = batch.select(columns)
                     cells = cells if len(kept) == len(batch) else cells.take(kept)
                     yield Block(cells.columns, rows + kept, raw.tell())
@@ -85,7 +87,7 @@ class TextTable:
     def _batches(self, stream: IO[bytes], names: list[str]) -> Iterator[pa.RecordBatch]:
         def judge(row: pyarrow.csv.InvalidRow) -> str:
             cells = row.text.split(self.layout.separator)
-            return "skip" if is_filler(cells, len(names)) else "error"
+            return "skip" if is_filler(cells, self.layout.separator, len(names)) else "error"
 
         with pyarrow.csv.open_csv(
             stream,
@@ -117,28 +119,27 @@ class TextTable:
                     "of its cell.\nClose it, or check whether the file is cut off."
                 ) from None
 
-    def _check(self, strict: bool) -> bool:
+    def _check(self, strict: bool) -> None:
         """Read the file slowly, to refuse its malformed rows by their place."""
         width = self.layout.width
         wrong = (
             (line, cells)
             for line, cells in self._rows(strict)
-            if len(cells) != width and not is_filler(cells, width)
+            if len(cells) != width and not is_filler(cells, self.layout.separator, width)
         )
         if first := next(wrong, None):
             line, cells = first
             others = sum(1 for _ in wrong)
             raise InputError(
                 f"{self.file}, line {line}: {quoted(self.layout.separator.join(cells))} has "
-                f"{len(cells)} cell{'s' * (len(cells) != 1)}, but the table has {width} columns"
+                f"{counted(len(cells), 'cell')}, but the table has {width} columns"
                 f"{f' ({others + 1:,} rows like it)' if others else ''}.\n"
                 + (
-                    "Put quotes around cells that hold the separator."
+                    "Put quotes, with no space before them, around cells that hold the separator."
                     if len(cells) > width
                     else "Complete or remove the row, or check whether the file is cut off."
                 )
             )
-        return True
 
 
 @contextmanager
@@ -171,9 +172,9 @@ def _holds_line_end(column: pa.Array) -> bool:
     return data is not None and b"\n" in data.to_pybytes()
 
 
-def _fillers(batch: pa.RecordBatch) -> np.ndarray:
+def _fillers(batch: pa.RecordBatch, separator: str) -> np.ndarray:
     """Mark the rows of full width that `is_filler` would."""
-    comment = mask(pc.starts_with(batch[0], "# "))
+    comment = mask(pc.equal(batch[0], "#") if separator == " " else pc.starts_with(batch[0], "# "))
     empty = np.ones(len(batch), bool)
     for column in batch.columns:
         empty &= mask(column.is_null()) | mask(pc.utf8_is_space(column))

@@ -1,0 +1,77 @@
+"""Tell an edge file's header from its first edge, which takes the nodes' ids."""
+
+import re
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transgnn.config.data import Edges
+from transgnn.errors import InputError
+from transgnn.ingest.cells import quoted
+from transgnn.ingest.layout import fold
+from transgnn.ingest.tables import Table, Tables, matches
+from transgnn.ingest.text import TextTable
+from transgnn.progress import say, warn
+
+USUAL_NAME = re.compile(
+    r":?(source|target|src|dst|dest|destination|from|to|start|end|head|tail|user|item|node|id)"
+    r"[ _.]?(node)?[ _.]?(id)?[ _.]?[12ab]?"
+)
+
+
+def settle_headers(tables: Tables, edges: Edges, ids: pa.Array) -> Tables:
+    """Return `tables` with the first row as an edge in each text file that has no header."""
+    settled: list[Table] = []
+    positions: list[list[int]] = []
+    names: list[str] = []  # from the first file that has a header
+    for table, given in zip(tables.tables, tables.columns, strict=True):
+        columns, header = list(given), True
+        if isinstance(table, TextTable) and not (edges.source or edges.target):
+            auto = edges.header == "auto"
+            header = _has_header(table, columns, edges, ids) if auto else bool(edges.header)
+            table = replace(table, has_header=header)
+        if header and not names:
+            names = [table.names[at] for at in columns]
+            _warn_of_unused_ends(table, names, edges)
+        elif header:
+            # A later file may hold the same columns in another order.
+            same = [matches(table, name) for name in names]
+            if all(len(found) == 1 for found in same) and same[0] != same[1]:
+                columns = [found[0] for found in same]
+        settled.append(table)
+        positions.append(columns)
+    return Tables(settled, positions, names or [str(at + 1) for at in positions[0]])
+
+
+def _warn_of_unused_ends(table: Table, names: list[str], edges: Edges) -> None:
+    usual = ["source", "target"]
+    if edges.source or edges.target or list(map(fold, names)) == usual:
+        return
+    if all(matches(table, name) for name in usual):
+        warn(
+            f'{table.file}: edges go from "{names[0]}" to "{names[1]}", the first two columns. '
+            "To use others, set data.edges.source and data.edges.target."
+        )
+
+
+def _has_header(table: TextTable, columns: list[int], edges: Edges, ids: pa.Array) -> bool:
+    ends = [table.names[at] for at in columns]
+    known = len(pc.unique(ids.filter(pc.is_in(ids, pa.array(ends, ids.type)))))
+    place = f"{table.file}, line {table.layout.first.start + 1}: {quoted(', '.join(ends))}"
+    if all(USUAL_NAME.fullmatch(fold(end)) for end in ends) and ends[0] != ends[1]:
+        # Ids such as node1 and node2 look like names too.
+        if known == 0 or (known == 1 and not any(end[-1].isdigit() for end in ends)):
+            return True
+        if all(end[-1].isdigit() for end in ends):
+            return False
+    else:
+        below = {cell for row in table.layout.body for cell in row.cells}
+        if known or below & set(ends) or all(end.isdigit() for end in ends):
+            return False
+        if edges.unknown != "add":
+            say(f"{place} is taken as the header, since no node has such an id")
+            return True
+    raise InputError(
+        f"{place} may be a header or an edge.\nSet data.edges.header to true or false."
+    )
