@@ -1,17 +1,14 @@
 """A Ray of this process's own, which listens on loopback and contacts nothing outside."""
 
-import os
 import secrets
 import site
 import sys
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import psutil
-
 from transgnn.cluster.environment import environment
+from transgnn.cluster.watchdog import watched_folder
 from transgnn.execution.threads import num_threads
 
 LABEL = "transgnn-embedded"
@@ -45,20 +42,13 @@ def private_home(folder: Path) -> dict[str, str | None]:
 
 @contextmanager
 def embedded_ray(workers: int) -> Iterator[None]:
-    # Ray's sockets live here, and a socket's path must be short.
-    root = os.environ.get("RAY_TMPDIR", "/tmp")
-    with ExitStack() as stack:
-        folder = stack.enter_context(
-            tempfile.TemporaryDirectory(prefix="transgnn-", dir=root, ignore_cleanup_errors=True)
-        )
-        stack.enter_context(_settings_applied())
-
+    with _settings_applied(), watched_folder() as folder, ExitStack() as stack:
         import ray
         import torch
 
         from transgnn.cluster.attach import start_driver
 
-        stack.callback(_stop, psutil.Process().children())
+        stack.callback(ray.shutdown)
         workers_environment = {"HOME": str(Path.home())}
         with environment(private_home(Path(folder))):
             start_driver(
@@ -85,7 +75,7 @@ def _settings_applied() -> Iterator[None]:
     """Apply `private_settings`, also to a Ray that read the environment at an earlier import."""
     # The first import sees the caller's environment, so that there is a state to go back to.
     from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader, Config
+    from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 
     def read_token_again() -> None:
         Config.initialize("")
@@ -100,19 +90,3 @@ def _settings_applied() -> Iterator[None]:
     finally:
         ray_constants.ENABLE_RAY_CLUSTER = routable
         read_token_again()
-
-
-def _stop(older: list[psutil.Process]) -> None:
-    """Shut Ray down, and end the workers and agents that would outlive it by seconds."""
-    import ray
-
-    node = ray._private.worker._global_node
-    started = []
-    for child in psutil.Process().children():
-        with suppress(psutil.Error):
-            if node and child not in older and node.get_temp_dir_path() in str(child.cmdline()):
-                started += child.children(recursive=True)
-    ray.shutdown()
-    for process in started:
-        with suppress(psutil.Error):
-            process.kill()

@@ -31,7 +31,7 @@ class RayExecutor(Executor):
             return
         require(self._config, stage)
         wanted = request(self._config, stage, sharded=len(items) > 1)
-        task = ray.remote(_each).options(
+        task: Any = ray.remote(_each).options(
             name=stage, max_retries=self._config.cluster.restarts, **wanted.options()
         )
         # Ray starts a new process for every task on a GPU, so those take many items each.

@@ -62,7 +62,8 @@ class Relay:
     def __init__(self) -> None:
         # On the driver's node it outlives every worker.
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        self.mailbox = ray.remote(_Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
+        actor = ray.remote(_Mailbox).options(num_cpus=0, scheduling_strategy=here)
+        self.mailbox: Any = actor.remote()
         self._printing = threading.Lock()
 
     def flush(self) -> None:

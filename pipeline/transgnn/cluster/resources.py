@@ -10,6 +10,7 @@ import ray
 from ray.util.placement_group import placement_group, remove_placement_group
 
 from transgnn.cluster.embedded import LABEL
+from transgnn.cluster.nodes import Node, nodes
 from transgnn.config.schema import Config
 from transgnn.errors import InputError
 from transgnn.execution.executor import Stage
@@ -54,7 +55,7 @@ class Request:
             "runtime_env": self.runtime_env(),
         }
 
-    def room_on(self, node: dict[str, Any]) -> int:
+    def room_on(self, node: Node) -> int:
         return int(min(node["Resources"].get(name, 0) // n for name, n in self.bundle().items()))
 
     def room(self) -> int:
@@ -70,10 +71,6 @@ def describe(resources: dict[str, float]) -> str:
     )
 
 
-def nodes() -> list[dict[str, Any]]:
-    return [node for node in ray.nodes() if node["Alive"]]
-
-
 def is_embedded() -> bool:
     return any(LABEL in node["Labels"] for node in nodes())
 
@@ -87,7 +84,7 @@ def trains_on_gpus(config: Config) -> bool:
 def least_request(config: Config, stage: Stage | Literal["train"]) -> Request:
     """Return the request of `stage` with one CPU in place of `auto`."""
     asked = getattr(config.cluster, stage)
-    gpus = getattr(asked, "gpus", "auto")
+    gpus: Any = getattr(asked, "gpus", "auto")
     if gpus == "auto":
         gpus = int(stage in ("train", "export") and trains_on_gpus(config))
     cpus = 1 if asked.cpus == "auto" else asked.cpus

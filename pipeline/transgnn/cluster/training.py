@@ -3,6 +3,7 @@
 Ray Train's own restarts repeat plain bugs too, and wait for ever for a node that is gone.
 """
 
+import os
 import signal
 import tempfile
 import threading
@@ -14,12 +15,15 @@ from typing import Any
 import ray.train
 import torch.distributed as dist
 from ray.exceptions import RayError
-from ray.train import ControllerError, FailureConfig, RunConfig, ScalingConfig, WorkerGroupError
+from ray.train import ControllerError, WorkerGroupError
 from ray.train.backend import Backend
-from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train.torch import TorchConfig
 from ray.train.v2._internal.exceptions import RayTrainError, WorkerGroupStartupTimeoutError
+from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
+from ray.train.v2.torch.torch_trainer import TorchTrainer
 
 from transgnn.cluster.environment import environment
+from transgnn.cluster.nodes import ask, nodes
 from transgnn.cluster.relay import Relay, relayed
 from transgnn.cluster.resources import (
     Request,
@@ -72,6 +76,7 @@ def train(config: Config, relay: Relay, work: Callable[[], None]) -> None:
 
 def _workers_left(config: Config, wanted: Request) -> int:
     """Return how many workers to go on with: all, if the cluster replaces its nodes in time."""
+    ask(nodes(), os.getpid)  # Ray takes a while to notice a dead node, and this waits for that
     needed = config.train.workers if can_grow(config) else 1
     wait_for_room(wanted, needed, config.cluster.wait_seconds)
     workers = min(wanted.room(), config.train.workers)
