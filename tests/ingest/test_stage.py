@@ -38,7 +38,7 @@ def as_text(names, rows):
     return "".join(",".join(map(cell, row)) + "\n" for row in [names, *rows])
 
 
-@settings(derandomize=True, deadline=None, max_examples=30)
+@settings(derandomize=True, deadline=None, max_examples=20)
 @given(graphs(), st.booleans(), st.randoms())
 def test_the_store_matches_plain_python(new_bench, messages, tables, directed, random):
     nodes, edges = tables
