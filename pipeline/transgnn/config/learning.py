@@ -51,7 +51,7 @@ class Samples(Section):
 
 
 class Encodings(Section):
-    kinds: Annotated[list[EncodingKind], Listed] = ["hops", "degree", "pagerank"]
+    kinds: Annotated[list[EncodingKind], Listed] = Field(["hops", "degree", "pagerank"])
     """TransGNN's positional encodings: `hops`, `degree`, `pagerank`, `betweenness`, `laplacian`."""
     max_hops: int = Field(4, ge=1, le=32)
     """Samples farther than this count as `max_hops + 1`."""
@@ -97,7 +97,7 @@ class Model(Section):
 class Loader(Section):
     fanout: Annotated[list[Fanout], Listed, Field(min_length=1, max_length=32)] | Auto = "auto"
     """Neighbours drawn for each GNN layer, from the batch's nodes outwards; -1 takes all."""
-    draw: Fanout = -1
+    draw: Fanout | Auto = "auto"
     """How many of its k samples a node draws at each step; -1 takes all."""
     batch_size: Positive | Auto = "auto"
     """Labelled nodes in a step, over all workers."""

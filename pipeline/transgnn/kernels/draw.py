@@ -4,7 +4,6 @@ Floyd's algorithm, on numbers hashed from (key, layer, node). So a draw depends 
 workers nor the device: the plain, numba and Triton forms give the same tables.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ def mix(value: Any) -> Any:
     return value ^ (value >> 16)
 
 
-mix_in_kernel: Callable[[int], int] = kernel(mix)
+mix_in_kernel: Any = kernel(mix)
 
 
 def draw_plain(

@@ -10,8 +10,7 @@ from numba.extending import intrinsic
 CACHE_LINE = 64
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, position: Any) -> Any:
+def _prefetch(_: Any, array: Any, position: Any) -> Any:
     """Start to load the cache line of a contiguous array's element at a flat `position`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -24,3 +23,6 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(array, types.int64), generate
+
+
+prefetch: Any = intrinsic(_prefetch)

@@ -9,6 +9,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from transgnn.execution.threads import in_parallel, kernel
+from transgnn.graph.features import positions
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,11 @@ class SparseRows:
 
     def __len__(self) -> int:
         return len(self.ptr) - 1
+
+    def __getitem__(self, rows: slice | Tensor) -> "SparseRows":
+        wanted = np.arange(len(self))[rows] if isinstance(rows, slice) else rows.numpy()
+        ptr, at = positions(self.ptr, wanted)
+        return SparseRows(ptr, self.indices[at], self.values[torch.from_numpy(at)], self.width)
 
     def dense(self) -> Tensor:
         rows = torch.zeros(len(self), self.width)

@@ -1,9 +1,18 @@
 """Which rows each target reads."""
 
+import warnings
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
+
+
+def as_tensor(array: np.ndarray) -> Tensor:
+    """Share a mapped array's memory. torch has no read-only tensors, so never write to it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(array)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,94 @@
+"""What a config implies: the model's layers, and the preprocessing that they need."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from transgnn.config.schema import Config
+
+MAX_GLOBAL_NODES = 50_000  # beyond this, global attention goes over the top-k samples
+
+
+@dataclass(frozen=True)
+class Step:
+    """One layer, and what it reads besides the node itself."""
+
+    kind: str  # "input", "transformer", a GNN layer's name, or "mlp"
+    reads: Literal["nothing", "neighbours", "samples", "everything"]
+    fanout: int = -1
+    updates: bool = False  # it has a sample table of its own, derived from the states
+    stored: bool = False  # in training, its samples' states come from the last refresh
+
+
+def order(config: Config, depth: int) -> str:
+    """Return a letter for each layer: T for a Transformer layer, G for a GNN layer."""
+    if config.model.kind != "transgnn":
+        return "G" * depth
+    named = {
+        "alternate": "TG" * depth + "T",
+        "ends": "T" + "G" * depth + "T",
+        "first": "T" + "G" * depth,
+        "last": "G" * depth + "T",
+    }
+    return named.get(config.model.order, config.model.order)
+
+
+def steps(config: Config, num_nodes: int) -> list[Step]:
+    """Return the layers from the input to the output, for a config without `auto`."""
+    model, fanouts = config.model, list(map(int, config.loader.fanout))
+    kind = model.gnn if model.kind == "transgnn" else model.kind
+    letters = order(config, len(fanouts))
+    found = [Step("input", "nothing")] if model.input_layer or letters[0] == "T" else []
+    for position, letter in enumerate(letters):
+        if letter == "T":
+            later = position > 0
+            updates = later and config.samples.update != "none"
+            stored = later and model.sample_states == "stored"
+            found.append(Step("transformer", "samples", int(config.loader.draw), updates, stored))
+            continue
+        fanout = fanouts.pop()
+        if kind == "mlp":
+            found.append(Step(kind, "nothing"))
+        elif kind == "gat" and model.attention == "global":
+            exact = num_nodes <= MAX_GLOBAL_NODES
+            found.append(Step(kind, "everything" if exact else "samples", fanout))
+        else:
+            found.append(Step(kind, "neighbours", fanout))
+    return found
+
+
+def encodings(config: Config) -> set[str]:
+    return set(config.encodings.kinds) if config.model.kind == "transgnn" else set()
+
+
+def needs(config: Config, num_nodes: int) -> set[str]:
+    """Return the kinds of artifact that the model reads."""
+    layers, wanted = steps(config, num_nodes), encodings(config)
+    if not any(step.kind == "transformer" for step in layers):
+        wanted.discard("hops")
+    if any(step.reads == "samples" for step in layers):
+        wanted.add("samples")
+    if config.model.similarity_bias and any(step.reads == "neighbours" for step in layers):
+        wanted.add("similarity")
+    return wanted
+
+
+def refresh_rows(layers: list[Step], num_nodes: int) -> int:
+    """Return the work of a refresh, in states computed."""
+    last = max((at for at, step in enumerate(layers) if step.updates or step.stored), default=0)
+    return num_nodes * (last + sum(step.updates for step in layers))
+
+
+def training_rows(config: Config, num_nodes: int, num_train: int) -> int:
+    """Return at most how much work an epoch is, in states computed; backward counts twice."""
+    batches = -(-num_train // int(config.loader.batch_size))
+    rows, total = min(num_train, int(config.loader.batch_size)), 0
+    for step in reversed(steps(config, num_nodes)):
+        total += rows
+        if step.reads == "samples" and not step.stored:
+            rows *= 1 + min(config.samples.k, step.fanout if step.fanout > 0 else num_nodes)
+        elif step.reads in ("neighbours", "everything"):
+            rows *= 1 + (
+                step.fanout if step.reads == "neighbours" and step.fanout > 0 else num_nodes
+            )
+        rows = min(rows, num_nodes)
+    return 3 * batches * total

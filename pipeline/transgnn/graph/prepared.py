@@ -1,0 +1,40 @@
+"""A graph together with what preprocessing made for it.
+
+| Artifact | Arrays |
+|---|---|
+| structural | `features`, float32 [nodes, width], for a graph that has none |
+| samples | `samples`, int32 [nodes, k], best first and -1 where short; `scores`, float32 |
+| hops | `hops`, uint8 [nodes, k]; `exact`, uint16 [nodes], how many of a row are not just bounds |
+| landmarks | `to`, `from`, uint8 [nodes, landmarks]: hops to and from each; 255 if far |
+| similarity | `similarity`, float32 [edges]: the cosine of an edge's ends |
+| degree, pagerank, betweenness, laplacian | `values`, float32 [nodes, width] |
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from transgnn.graph.features import Features
+from transgnn.graph.store import Graph
+from transgnn.storage.artifact import Artifact
+
+NODE_ENCODINGS = ("degree", "pagerank", "betweenness", "laplacian")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    graph: Graph
+    parts: dict[str, Artifact]
+
+    def array(self, kind: str, name: str | None = None) -> np.ndarray:
+        return self.parts[kind].folder.array(name or kind)
+
+    @property
+    def features(self) -> Features:
+        if "structural" in self.parts:
+            return self.array("structural", "features")
+        return self.graph.features
+
+    def identity(self, kinds: set[str]) -> dict[str, str]:
+        """Return the fingerprints of the graph and of `kinds`, for a result that reads them."""
+        return self.graph.facts.digests | {kind: self.parts[kind].fingerprint for kind in kinds}

@@ -1,0 +1,50 @@
+"""Dropout. torch's draws on one CPU thread, where it costs more than a layer's products."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+from torch.nn import functional
+
+from transgnn.execution.threads import in_parallel, kernel
+
+
+def dropout(x: Tensor, share: float) -> Tensor:
+    """Zero a `share` of x and scale up the rest, following torch's random generator."""
+    if not share:
+        return x
+    if x.is_cuda:
+        return functional.dropout(x, share)
+    return _Dropout.apply(x, share, int(torch.randint(2**32, ())))
+
+
+class _Dropout(torch.autograd.Function):
+    """The mask is a hash of the seed and the position, so it is made again instead of kept."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, share: float, seed: int) -> Tensor:
+        ctx.fixed = share, seed
+        out = torch.empty(x.shape)
+        flat = x.detach().reshape(-1).numpy()
+        inputs = (flat, np.uint32(seed), np.uint32(share * 2**32), np.float32(1 / (1 - share)))
+        in_parallel(_drop, len(flat), len(flat) * 2, inputs, [out.view(-1).numpy()], 1)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor, None, None]:
+        return _Dropout.apply(d_out, *ctx.fixed), None, None
+
+
+@kernel
+def _drop(
+    start: int, stop: int, x: ndarray, seed: int, threshold: int, scale: float, out: ndarray
+) -> None:
+    u32 = np.uint32  # the hash of `draw.mix`, kept in 32 bits so that it vectorises
+    given, result = x[start:stop], out[start:stop]
+    for at in range(len(given)):
+        value = u32(u32(u32(start + at) * u32(0x9E3779B9)) + seed)
+        value = u32(u32(value ^ (value >> u32(16))) * u32(0x7FEB352D))
+        value = u32(u32(value ^ (value >> u32(15))) * u32(0x846CA68B))
+        result[at] = given[at] * (scale if value >= threshold else np.float32(0))

@@ -1,0 +1,191 @@
+"""The length of the shortest path from each sample to its node, along the edges' direction.
+
+A ball grows around the node once, and a search from each sample runs until it touches the ball.
+Both have a work limit, so hubs cannot make this quadratic. Beyond the limit, the count is the
+shortest way through a landmark, which is one of the largest hubs.
+"""
+
+from functools import partial
+
+import numpy as np
+from numpy import ndarray
+
+from transgnn.execution.executor import Executor
+from transgnn.execution.shards import fill
+from transgnn.execution.threads import in_parallel, kernel
+from transgnn.graph.prepared import Prepared
+from transgnn.graph.store import Graph
+from transgnn.storage.artifact import Facts
+from transgnn.storage.folder import Folder
+
+LANDMARKS = 16
+FAR = 255
+TOTAL_WORK = 2**34  # edges read for all pairs together, at worst; small graphs stay exact
+MIN_WORK = 2**10  # for one pair
+BALL_SHARE = 8  # a ball serves all of a node's samples, so it may cost as much as several pairs
+
+
+def make_landmarks(graph: Graph, max_hops: int, folder: Folder) -> Facts:
+    degree = graph.incoming.degree() + graph.outgoing.degree()
+    landmarks = np.argsort(-degree, kind="stable")[:LANDMARKS]
+    for name, edges in (("to", graph.incoming), ("from", graph.outgoing)):
+        if name == "to" or graph.facts.directed:
+            hops = np.full((len(landmarks), graph.num_nodes), FAR, np.uint8)
+            inputs = (edges.ptr, edges.indices, landmarks, max_hops)
+            in_parallel(_spread, len(landmarks), len(edges.indices) * 100, inputs, [hops])
+        folder.save(name, hops.T)
+    return {}
+
+
+def make_hops(prepared: Prepared, max_hops: int, executor: Executor, folder: Folder) -> Facts:
+    work = partial(_shard, prepared, max_hops)
+    fill(executor, "preprocess", "hops", work, prepared.graph.num_nodes, folder)
+    return {"exact": executor.call("preprocess", partial(_exact_share, folder))}
+
+
+def _shard(prepared: Prepared, max_hops: int, shard: range) -> dict[str, ndarray]:
+    nodes = np.arange(shard.start, shard.stop)
+    hops, exact = count_hops(prepared, nodes, prepared.array("samples")[nodes], max_hops)
+    return {"hops": hops, "exact": exact.sum(1, dtype=np.uint16)}
+
+
+def _exact_share(folder: Folder) -> float:
+    pairs = folder.array("hops").size
+    return float(folder.array("exact").sum(dtype=np.int64) / pairs) if pairs else 1.0
+
+
+def count_hops(
+    prepared: Prepared, nodes: ndarray, samples: ndarray, max_hops: int, limit: int | None = None
+) -> tuple[ndarray, ndarray]:
+    """Return the hops of a [nodes, k] table, max_hops + 1 if farther, and which are exact."""
+    graph = prepared.graph
+    if limit is None:
+        limit = max(TOTAL_WORK // max(graph.num_nodes * samples.shape[1], 1), MIN_WORK)
+    hops = np.full(samples.shape, max_hops + 1, np.uint8)
+    exact = np.ones(samples.shape, np.bool_)
+    inputs = (
+        *(graph.incoming.ptr, graph.incoming.indices, graph.outgoing.ptr, graph.outgoing.indices),
+        *(prepared.array("landmarks", "to"), prepared.array("landmarks", "from")),
+        *(nodes.astype(np.int32), samples, max_hops, limit),
+    )
+    in_parallel(_count, len(nodes), samples.size * 1000, inputs, (hops, exact))
+    return hops, exact
+
+
+@kernel
+def _spread(
+    start: int,
+    stop: int,
+    ptr: ndarray,
+    indices: ndarray,
+    landmarks: ndarray,
+    max_hops: int,
+    hops: ndarray,
+) -> None:
+    for row in range(start, stop):
+        hops[row, landmarks[row]] = 0
+        for level in range(max_hops):
+            for node in range(hops.shape[1]):
+                if hops[row, node] == level:
+                    for neighbour in indices[ptr[node] : ptr[node + 1]]:
+                        hops[row, neighbour] = min(hops[row, neighbour], level + 1)
+
+
+@kernel
+def _count(
+    start: int,
+    stop: int,
+    in_ptr: ndarray,
+    in_indices: ndarray,
+    out_ptr: ndarray,
+    out_indices: ndarray,
+    to_landmark: ndarray,
+    from_landmark: ndarray,
+    nodes: ndarray,
+    samples: ndarray,
+    max_hops: int,
+    limit: int,
+    hops: ndarray,
+    exact: ndarray,
+) -> None:
+    num_nodes = len(in_ptr) - 1
+    depth = np.zeros(num_nodes, np.uint8)  # 1 + hops inside the ball, 0 outside
+    seen = np.zeros(num_nodes, np.bool_)
+    ball = np.empty(min(BALL_SHARE * limit, num_nodes) + 2, np.int32)
+    queue = np.empty(min(limit, num_nodes) + 1, np.int32)
+    for row in range(start, stop):
+        centre = nodes[row]
+        ball[0], depth[centre] = centre, 1
+        radius, rim, size, work = 0, 0, 1, 0
+        while 2 * radius < max_hops and rim < size:
+            for node in ball[rim:size]:
+                work += in_ptr[node + 1] - in_ptr[node]
+            if work > BALL_SHARE * limit:
+                break
+            radius += 1
+            outer = size
+            for node in ball[rim:outer]:
+                for e in range(in_ptr[node], in_ptr[node + 1]):
+                    neighbour = in_indices[e]
+                    if not depth[neighbour]:
+                        depth[neighbour] = radius + 1
+                        ball[size] = neighbour
+                        size += 1
+            rim = outer
+
+        for column in range(samples.shape[1]):
+            sample = samples[row, column]
+            if sample >= 0 and depth[sample]:
+                hops[row, column] = depth[sample] - 1
+            elif sample >= 0 and rim < size:
+                bound = max_hops + 1
+                for mark in range(to_landmark.shape[1]):
+                    through = np.int64(to_landmark[sample, mark]) + from_landmark[centre, mark]
+                    bound = min(bound, through)
+                steps, exact[row, column] = _reach_ball(
+                    out_ptr, out_indices, sample, bound - radius, limit, depth, seen, queue
+                )
+                hops[row, column] = radius + steps
+        for node in ball[:size]:
+            depth[node] = 0
+
+
+@kernel
+def _reach_ball(
+    ptr: ndarray,
+    indices: ndarray,
+    source: int,
+    bound: int,
+    limit: int,
+    depth: ndarray,
+    seen: ndarray,
+    queue: ndarray,
+) -> tuple[int, bool]:
+    """Return the steps from `source` to the ball, or `bound` if no fewer; and if that is sure.
+
+    The ball is whole, so the first of its nodes that a search meets lies on its rim.
+    """
+    queue[0], seen[source] = source, True
+    steps, at, size, work, whole = 1, 0, 1, 0, True
+    while steps < bound and at < size and whole:
+        outer, deeper = size, steps + 1 < bound
+        while at < outer and steps < bound:
+            first, last = ptr[queue[at]], ptr[queue[at] + 1]
+            at += 1
+            if work + last - first > limit:
+                whole = False
+                continue
+            work += last - first
+            for e in range(first, last):
+                neighbour = indices[e]
+                if depth[neighbour]:
+                    bound, whole = steps, True
+                    break
+                if deeper and not seen[neighbour]:
+                    seen[neighbour] = True
+                    queue[size] = neighbour
+                    size += 1
+        steps += 1
+    for node in queue[:size]:
+        seen[node] = False
+    return bound, whole

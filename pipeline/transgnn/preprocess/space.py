@@ -1,0 +1,80 @@
+"""The vectors whose inner products are the semantic similarity."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy import ndarray
+
+from transgnn.config.learning import Samples
+from transgnn.execution.shards import ranges
+from transgnn.graph.features import Features, SparseFeatures, dense
+from transgnn.graph.prepared import Prepared
+from transgnn.preprocess.rescore import keep_best, table_products
+from transgnn.preprocess.smoothing import smoothed
+from transgnn.storage.folder import Folder
+
+CHUNK_VALUES = 2**23  # floats in the rows that are dense in memory at a time
+
+
+def chunks(nodes: range, width: int) -> Iterator[ndarray]:
+    for chunk in ranges(nodes, max(CHUNK_VALUES // max(width, 1), 1)):
+        yield np.arange(chunk.start, chunk.stop)
+
+
+def unit_rows(x: ndarray) -> ndarray:
+    length = np.sqrt(np.einsum("ij,ij->i", x, x, dtype=np.float64))[:, None]
+    return (x / np.where(length > 0, length, 1)).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Space:
+    """S = keys @ keys.T. `write_keys` stores the keys in `folder`, for all shards to map."""
+
+    prepared: Prepared
+    settings: Samples
+    folder: Folder
+
+    def keys(self) -> Features:
+        x, stored = self.prepared.features, self.folder.array("keys")
+        return replace(x, values=stored) if isinstance(x, SparseFeatures) else stored
+
+    def write_keys(self) -> None:
+        if self.folder.exists("keys.npy"):
+            return
+        x = self.prepared.features
+        shape = x.values.shape if isinstance(x, SparseFeatures) else x.shape
+        with self.folder.creating("keys", shape, np.float32) as keys:
+            for nodes in chunks(range(x.shape[0]), x.shape[1]):
+                part = x[nodes]
+                rows = self._to_keys(dense(part))
+                if isinstance(x, SparseFeatures) and isinstance(part, SparseFeatures):
+                    owners = np.repeat(np.arange(len(nodes)), np.diff(part.ptr))
+                    keys[x.ptr[nodes[0]] : x.ptr[nodes[-1] + 1]] = rows[owners, part.indices]
+                else:
+                    keys[nodes] = rows
+
+    def _to_keys(self, rows: ndarray) -> ndarray:
+        if self.settings.similarity == "cosine":
+            return unit_rows(rows)
+        at = 0
+        for column in self.prepared.graph.facts.columns:
+            part = slice(at, at := at + len(column.scale))
+            if column.kind == "vector":
+                rows[:, part] = rows[:, part] * np.array(column.scale) + np.array(column.shift)
+        return rows
+
+    def queries(self, nodes: ndarray) -> ndarray:
+        """Return Q such that Q @ keys.T is rows `nodes` of S + alpha * (A + I) @ S.
+
+        Smoothing the queries instead of the scores is what keeps S from ever being built.
+        """
+        keys, mean = self.keys(), self.settings.smoothing == "mean"
+        queries = smoothed(self.prepared.graph.incoming, keys, nodes, mean)
+        queries *= np.float32(self.settings.alpha)
+        queries += dense(keys[nodes])
+        return queries
+
+    def best(self, nodes: ndarray, queries: ndarray, found: ndarray) -> tuple[ndarray, ndarray]:
+        """Return the k best of the candidates `found` and their exact scores."""
+        return keep_best(nodes, found, table_products(queries, self.keys(), found), self.settings.k)

@@ -1,0 +1,94 @@
+"""Make the samples and encodings that a config needs, each under a fingerprint of its own."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from transgnn.config.plan import needs
+from transgnn.config.schema import Config
+from transgnn.config.section import dump
+from transgnn.errors import InputError
+from transgnn.execution.executor import Executor
+from transgnn.graph.prepared import Prepared
+from transgnn.graph.store import Graph, GraphFacts
+from transgnn.preprocess import centrality
+from transgnn.preprocess.hops import make_hops, make_landmarks
+from transgnn.preprocess.laplacian import laplacian
+from transgnn.preprocess.samples import make_samples
+from transgnn.preprocess.similarity import make_similarity
+from transgnn.preprocess.structural import make_structural
+from transgnn.preprocess.visible import make_visible
+from transgnn.progress import warn
+from transgnn.storage.artifact import Facts, build
+from transgnn.storage.folder import Folder
+
+
+def preprocess(config: Config, graph: Graph, root: Folder, executor: Executor) -> Prepared:
+    wanted, prepared = needs(config, graph.num_nodes), Prepared(graph, {})
+    if config.export.samples:
+        wanted |= {"samples", "hops"}
+    edges = {"edges": graph.facts.digests["edges"], "directed": graph.facts.directed}
+    features: dict[str, Any] = {"features": graph.facts.digests["features"]}
+    encodings = config.encodings
+    reach = edges | {"max_hops": encodings.max_hops}
+
+    def add(kind: str, settings: dict[str, Any], make: Callable[[Folder], Facts]) -> None:
+        prepared.parts[kind] = build(root, kind, settings, make)
+
+    def in_one_task(make: Callable[[Folder], Facts]) -> Callable[[Folder], Facts]:
+        return lambda folder: executor.call("preprocess", partial(make, folder))
+
+    if not graph.facts.num_features:
+        add("structural", edges, partial(make_structural, graph, executor))
+    if "samples" in wanted:
+        search = dump(config.samples, exclude={"update", "walk_length"})
+        if config.samples.similarity == "dot":  # it undoes the scaling, so it depends on it
+            search["scaling"] = [[part.shift, part.scale] for part in graph.facts.columns]
+        make = partial(make_samples, prepared, config.samples, executor)
+        add("samples", edges | features | search, make)
+        _warn_of_low_recall(prepared.parts["samples"].facts["recall"], config.samples.recall)
+    if "hops" in wanted:
+        add("landmarks", reach, in_one_task(partial(make_landmarks, graph, encodings.max_hops)))
+        make = partial(make_hops, prepared, encodings.max_hops, executor)
+        add("hops", reach | {"samples": prepared.parts["samples"].fingerprint}, make)
+    if "similarity" in wanted:
+        add("similarity", edges | features, partial(make_similarity, prepared, executor))
+    node_encodings: dict[str, tuple[Callable[..., np.ndarray], dict[str, int]]] = {
+        "degree": (centrality.degree, {}),
+        "pagerank": (centrality.pagerank, {}),
+        "betweenness": (centrality.betweenness, {"pivots": encodings.pivots}),
+        "laplacian": (laplacian, {"count": encodings.eigenvectors}),
+    }
+    for kind, (compute, options) in node_encodings.items():
+        if kind in wanted:
+            values = partial(compute, graph, **options)
+            add(kind, edges | options, in_one_task(partial(_save_values, values)))
+    return prepared
+
+
+def visible_graph(config: Config, graph: Graph, root: Folder, executor: Executor) -> Graph:
+    """Return the graph without its validation and test nodes."""
+    if not graph.facts.num_features:
+        raise InputError(
+            "train.inductive needs node features: those made from the edges do not carry over "
+            "to unseen nodes.\nAdd feature columns, or set train.inductive=false."
+        )
+    seed = None if graph.folder.exists("split.npy") else config.seed
+    make = partial(make_visible, graph, config.seed, executor)
+    visible = build(root, "graph", {"visible": graph.facts.model_dump(), "seed": seed}, make)
+    return Graph(visible.folder, GraphFacts(**visible.facts))
+
+
+def _save_values(compute: Callable[[], np.ndarray], folder: Folder) -> Facts:
+    folder.save("values", compute().astype(np.float32))
+    return {}
+
+
+def _warn_of_low_recall(recall: float, target: float) -> None:
+    if recall < target:
+        warn(
+            f"the search reached its cap on effort at a recall of {recall:.2f}, under "
+            f"samples.recall={target}. samples.index=exact finds all, in quadratic time."
+        )

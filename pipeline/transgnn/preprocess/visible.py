@@ -1,0 +1,69 @@
+"""The graph that inductive training sees: the store without validation and test nodes."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy import ndarray
+
+from transgnn.execution.executor import Executor
+from transgnn.execution.shards import fill
+from transgnn.graph.features import SparseFeatures, positions
+from transgnn.graph.split import Split
+from transgnn.graph.store import Graph, digest
+from transgnn.storage.artifact import SCRATCH, Facts
+from transgnn.storage.folder import Folder
+
+
+def make_visible(graph: Graph, seed: int, executor: Executor, folder: Folder) -> Facts:
+    scratch = folder / SCRATCH
+    executor.call("preprocess", partial(_number, graph, seed, folder))
+    work = partial(_shard, graph, scratch)
+    fill(executor, "preprocess", "visible graph", work, graph.num_nodes, folder)
+    return executor.call("preprocess", partial(_describe, graph, folder))
+
+
+def _number(graph: Graph, seed: int, folder: Folder) -> None:
+    split = graph.split(seed)
+    visible = (split != Split.VAL) & (split != Split.TEST)
+    (folder / SCRATCH).save("number", np.where(visible, visible.cumsum() - 1, -1).astype(np.int32))
+    folder.save("split", split[visible])
+    with folder.writing("ids.parquet") as path:
+        pq.write_table(pa.table({"id": graph.ids().filter(visible)}), path)
+
+
+def _shard(graph: Graph, scratch: Folder, shard: range) -> dict[str, ndarray]:
+    """Return the shard's rows. Row lengths stand in for pointers until the shards are joined."""
+    number = scratch.array("number")
+    nodes = shard.start + np.flatnonzero(number[shard.start : shard.stop] >= 0)
+    arrays = {"labels": graph.labels[nodes]}
+    sides = (("", graph.incoming), ("out_", graph.outgoing))[: 1 + graph.facts.directed]
+    for prefix, edges in sides:
+        ptr, at = positions(edges.ptr, nodes)
+        neighbours = number[edges.indices[at]]
+        arrays[f"{prefix}indices"] = neighbours[neighbours >= 0]
+        kept = np.concatenate([[0], (neighbours >= 0).cumsum()])
+        arrays[f"{SCRATCH}/{prefix}ptr"] = np.diff(kept[ptr])
+    x = graph.features[nodes]
+    if isinstance(x, SparseFeatures):
+        arrays |= {"feature_indices": x.indices, "feature_values": x.values}
+        return arrays | {f"{SCRATCH}/feature_ptr": np.diff(x.ptr)}
+    return arrays | {"features": x}
+
+
+def _describe(graph: Graph, folder: Folder) -> Facts:
+    scratch = folder / SCRATCH
+    for name in ("ptr", "out_ptr", "feature_ptr"):
+        if scratch.exists(f"{name}.npy"):
+            folder.save(name, np.concatenate([[0], scratch.array(name).cumsum()]))
+    visible = Graph(folder, graph.facts)
+    edges, x = visible.incoming, visible.features
+    features = (x.ptr, x.indices, x.values) if isinstance(x, SparseFeatures) else (x,)
+    digests = {
+        "edges": digest(edges.ptr, edges.indices),
+        "features": digest(*features),
+        "labels": digest(visible.labels, folder.array("split")),
+    }
+    counts = {"num_nodes": edges.num_nodes, "num_edges": len(edges.indices)}
+    return graph.facts.model_dump() | counts | {"digests": digests}
