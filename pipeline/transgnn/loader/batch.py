@@ -1,0 +1,41 @@
+"""What a model is given."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from torch import Tensor
+
+from transgnn.kernels.sparse_linear import SparseRows
+from transgnn.kernels.table import Table
+
+Rows = Tensor | SparseRows
+SomeRows = TypeVar("SomeRows", bound=Rows)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Which rows of a layer's input each of its targets reads."""
+
+    nodes: Tensor  # int32 [targets]: the targets, as numbered in the store
+    table: Table  # one entry for each target, where the layer reads nothing else or everything
+    targets_first: bool = False  # the input starts with the targets' own rows, in order
+    # log(degree / drawn) for a drawn entry and 0 for the centre. Added to the scores, it makes
+    # a softmax over a draw estimate the softmax over all.
+    boost: Tensor | None = None  # [entries, 1]
+    hops: Tensor | None = None  # int64 [entries], for samples
+    similarity: Tensor | None = None  # [entries, 1], for neighbours
+    degree: Tensor | None = None  # [entries], of each entry's node in the whole graph
+    stored: Tensor | None = None  # states from the last refresh, which follow the input's rows
+
+    def centres(self, x: SomeRows) -> SomeRows:
+        """Return the targets' own rows of the input."""
+        if not self.targets_first:
+            return x[self.table.centres()]  # type: ignore[return-value]
+        return x if len(x) == len(self.nodes) else x[: len(self.nodes)]  # type: ignore[return-value]
+
+
+@dataclass(frozen=True)
+class Batch:
+    x: Rows  # the features that the first block's table points into
+    blocks: list[Block]  # from the input to the output; the last one's targets are the seeds
+    encodings: Tensor | None  # [targets of the first block, width]

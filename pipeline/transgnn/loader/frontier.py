@@ -1,0 +1,57 @@
+"""Turn a table of node numbers into the nodes that the layer below must compute, targets first."""
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from transgnn.execution.threads import kernel, readonly
+from transgnn.kernels.table import Table
+
+
+def side_by_side(nodes: Tensor, table: Table) -> tuple[Tensor, Table]:
+    """Give each entry of a fixed-width table a row of its own. Shapes then never vary."""
+    ids = table.index.view(-1, table.width)
+    drawn = ids[:, 1:]
+    own = torch.arange(len(nodes), dtype=torch.int32, device=nodes.device)[:, None]
+    others = torch.arange(len(nodes), ids.numel(), dtype=torch.int32, device=nodes.device)
+    index = torch.cat([own, torch.where(drawn >= 0, others.view(drawn.shape), -1)], 1)
+    sources = torch.cat([nodes, torch.where(drawn >= 0, drawn, nodes[:, None]).view(-1)])
+    return sources, Table(index.view(-1), table.ptr, table.width, distinct=True)
+
+
+class Deduplicator:
+    """Gives each node one row. It reuses a buffer, so one thread may call it at a time."""
+
+    def __init__(self, num_nodes: int) -> None:
+        self.row_of = np.zeros(num_nodes, np.int32)  # 1 + a node's row; 0 between calls
+
+    def __call__(self, nodes: Tensor, table: Table) -> tuple[Tensor, Table]:
+        targets, ids = (readonly(part.cpu().numpy()) for part in (nodes, table.index))
+        found = _deduplicate(targets, ids, self.row_of)
+        sources, index = (torch.from_numpy(part).to(nodes.device) for part in found)
+        return sources, Table(index, table.ptr, table.width)
+
+
+@kernel
+def _deduplicate(nodes: ndarray, ids: ndarray, row_of: ndarray) -> tuple[ndarray, ndarray]:
+    sources = np.empty(len(nodes) + min(len(ids), len(row_of)) + 1, np.int32)
+    index = np.empty(len(ids), np.int32)
+    count = len(nodes)
+    for row in range(count - 1, -1, -1):
+        sources[row] = nodes[row]
+        row_of[nodes[row]] = row + 1
+    for entry in range(len(ids)):
+        node = ids[entry]
+        if node < 0:
+            index[entry] = -1
+            continue
+        # Without a branch, which the processor would guess wrongly half the time.
+        is_new = row_of[node] == 0
+        sources[count] = node
+        count += is_new
+        row_of[node] += is_new * count
+        index[entry] = row_of[node] - 1
+    for node in sources[:count]:
+        row_of[node] = 0
+    return sources[:count], index

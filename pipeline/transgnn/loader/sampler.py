@@ -1,0 +1,59 @@
+"""Choose what each target reads. Tables here hold node numbers, not yet rows of a batch."""
+
+import torch
+from torch import Tensor
+
+from transgnn.config.plan import Step
+from transgnn.kernels.draw import draw
+from transgnn.kernels.table import Table
+from transgnn.loader.arrays import Lists
+from transgnn.loader.batch import Block
+
+
+def sample(step: Step, lists: Lists | None, nodes: Tensor, key: Tensor, layer: int) -> Block:
+    """Return the block in which each of `nodes` reads itself and `step.fanout` of its list."""
+    if lists is None:
+        return Block(nodes, Table.of(nodes[:, None]))
+    first = lists.ptr[nodes]
+    length = lists.ptr[nodes + 1] - first
+    fanout, k = step.fanout, len(lists.indices) // (len(lists.ptr) - 1)
+    takes_all = fanout < 0
+    if step.reads == "samples" and (takes_all or fanout >= k):
+        fanout, takes_all = k, True
+
+    boost = None
+    if fanout < 0:
+        table, places = _whole_rows(lists, nodes, first, length)
+    else:
+        ids, places = draw(lists.ptr, lists.indices, nodes, fanout, key, layer)
+        table, places = Table.of(ids), places.view(-1)
+    if not takes_all:
+        boost = (length / fanout).clamp(min=1).log()[:, None].repeat(1, 1 + fanout)
+        boost[:, 0] = 0
+        boost = boost.view(-1, 1)
+
+    hops = similarity = degree = None
+    if lists.values is not None and step.kind == "transformer":
+        hops = _at(lists.values, places, 0).long()
+    elif lists.values is not None and step.reads == "neighbours":
+        similarity = _at(lists.values, places, 1)[:, None]
+    if step.kind == "gcn":
+        read = table.index.clamp(min=0)
+        degree = lists.ptr[read + 1] - lists.ptr[read]
+    return Block(nodes, table, False, boost, hops, similarity, degree)
+
+
+def _at(values: Tensor, places: Tensor, otherwise: int) -> Tensor:
+    if not len(values):
+        return values.new_full(places.shape, otherwise)
+    return torch.where(places >= 0, values[places], otherwise)
+
+
+def _whole_rows(lists: Lists, nodes: Tensor, first: Tensor, length: Tensor) -> tuple[Table, Tensor]:
+    ptr = torch.cat([first.new_zeros(1), (length + 1).cumsum(0)])
+    places = (first - 1 - ptr[:-1]).repeat_interleave(length + 1)
+    places += torch.arange(len(places), device=places.device)
+    places[ptr[:-1]] = -1
+    ids = _at(lists.indices, places, -1)
+    ids[ptr[:-1]] = nodes
+    return Table(ids, ptr), places

@@ -1,0 +1,89 @@
+"""The stack of layers that turns a batch into embeddings."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from transgnn.config.plan import Step, encodings, steps
+from transgnn.config.schema import Config
+from transgnn.graph.prepared import NODE_ENCODINGS, Prepared
+from transgnn.loader.batch import Batch
+from transgnn.models.agnn import Agnn
+from transgnn.models.conv import Conv
+from transgnn.models.encodings import Encodings
+from transgnn.models.gat import Gat, GlobalGat
+from transgnn.models.gcn import Gcn
+from transgnn.models.layer import GnnLayer, InputLayer, Layer
+from transgnn.models.sage import Sage
+from transgnn.models.transformer import Transformer
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a model's form takes from its graph."""
+
+    num_nodes: int
+    features: int
+    encodings: dict[str, int]  # the width of each
+
+    @staticmethod
+    def of(prepared: Prepared, config: Config) -> "Shape":
+        kinds = [kind for kind in NODE_ENCODINGS if kind in encodings(config)]
+        widths = {kind: prepared.array(kind, "values").shape[1] for kind in kinds}
+        return Shape(prepared.graph.num_nodes, prepared.features.shape[1], widths)
+
+
+class Encoder(nn.Module):
+    """Positional encodings join after the first layer, as soon as states have their width."""
+
+    def __init__(self, config: Config, shape: Shape) -> None:
+        super().__init__()
+        plan = steps(config, shape.num_nodes)
+        last_gnn = max(at for at, step in enumerate(plan) if step.kind != "transformer")
+        self.stack = nn.ModuleList(
+            _layer(config, step, shape.features if at == 0 else None, at == last_gnn)
+            for at, step in enumerate(plan)
+        )
+        self.encodings = None
+        if shape.encodings:
+            gentle = config.model.start == "gentle"
+            self.encodings = Encodings(shape.encodings, config.model.hidden, gentle)
+
+    @property
+    def layers(self) -> list[Layer]:
+        return [layer for layer in self.stack if isinstance(layer, Layer)]
+
+    def forward(self, batch: Batch) -> Tensor:
+        """Return [seeds, hidden]."""
+        first, *later = zip(self.layers, batch.blocks, strict=True)
+        h = first[0](batch.x, first[1])
+        if self.encodings is not None:
+            h = self.encodings(h, batch.encodings)
+        for layer, block in later:
+            h = layer(h, block)
+        return h
+
+
+def _layer(config: Config, step: Step, features: int | None, is_last_gnn: bool) -> Layer:
+    """`features` is the input's width for the first layer, and None for the later ones."""
+    model, width_in = config.model, features or config.model.hidden
+    share = float(model.input_dropout if features else model.dropout)
+    on_attention = float(model.attention_dropout)
+    if step.kind == "input":
+        return InputLayer(width_in, model.hidden, share)
+    if step.kind == "transformer":
+        num_hops = config.encodings.max_hops + 2 if "hops" in encodings(config) else 0
+        return Transformer(
+            model.hidden, model.heads, num_hops, on_attention, model.start == "gentle"
+        )
+    conv: Conv | None = None
+    if step.kind == "gat":
+        average = is_last_gnn and model.last_heads == "mean"
+        form = GlobalGat if step.reads == "everything" else Gat
+        conv = form(width_in, model.hidden, model.heads, on_attention, average)
+    elif step.kind != "mlp":
+        other = {"agnn": Agnn, "gcn": Gcn, "sage": Sage}[step.kind]
+        conv = other(width_in, model.hidden, dropout=on_attention)
+    if conv is not None and model.similarity_bias and step.reads == "neighbours":
+        conv.use_similarity()
+    return GnnLayer(conv, width_in, model.hidden, share, bool(model.residual))

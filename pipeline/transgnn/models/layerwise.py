@@ -1,0 +1,118 @@
+"""Run an encoder over all nodes, a layer at a time, so that each state is computed once.
+
+A sweep is a list of passes. A pass reads whole tables and makes the rows of a node range in new
+ones. The caller decides where the tables live and who computes which range.
+
+| Table | Holds |
+|---|---|
+| x | the current layer's input; absent while that is the features |
+| projected | its projection |
+| samples, hops | the last sample update; absent while the offline ones hold |
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from transgnn.loader.arrays import Lists, mixed_precision
+from transgnn.loader.batch import Block, Rows
+from transgnn.loader.loader import Loader
+from transgnn.models.encoder import Encoder
+from transgnn.preprocess.hops import count_hops
+from transgnn.preprocess.update import updated_samples
+
+CHUNK_VALUES = {"cpu": 2**24, "cuda": 2**28}  # numbers that a chunk's tensors may hold
+VALUES_PER_ENTRY = 16
+
+Tables = Mapping[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Pass:
+    layer: int
+    does: Literal["project", "update", "combine"]
+
+    def following(self, tables: Mapping[str, object]) -> list[str]:
+        """Return the names of `tables` that later passes may still read."""
+        done = {"project": (), "update": ("samples", "hops"), "combine": ("x", "projected")}
+        return [name for name in tables if name not in done[self.does]]
+
+
+def passes(encoder: Encoder, loader: Loader) -> list[Pass]:
+    found = []
+    for at, (layer, step) in enumerate(zip(encoder.layers, loader.steps, strict=True)):
+        if step.updates:
+            found.append(Pass(at, "update"))
+        if layer.conv is not None:
+            found.append(Pass(at, "project"))
+        found.append(Pass(at, "combine"))
+    return found
+
+
+def inputs(
+    loader: Loader, layer: int, tables: Tables, nodes: Tensor, exact: bool
+) -> tuple[Rows, Tensor | None, Block]:
+    """Return the arguments of a layer's `combine` for `nodes`."""
+    lists = None
+    if loader.steps[layer].updates:
+        lists = Lists.of_samples(tables["samples"], tables.get("hops"))
+    block = loader.block(layer, nodes, nodes.new_zeros((), dtype=torch.int64), exact, lists)
+    return tables.get("x", loader.arrays.features), tables.get("projected"), block
+
+
+@torch.no_grad()
+def run_pass(
+    encoder: Encoder, loader: Loader, now: Pass, tables: Tables, shard: range, exact: bool
+) -> Iterator[dict[str, Tensor]]:
+    """Yield the new tables' rows for `shard`, in order and a bounded chunk at a time."""
+    if now.does == "update":
+        yield _update(loader, tables, shard)
+        return
+    layer = encoder.layers[now.layer]
+    for chunk in _chunks(loader, now, shard, exact):
+        nodes = torch.arange(chunk.start, chunk.stop, dtype=torch.int32, device=loader.device)
+        with mixed_precision(loader.device):
+            if layer.conv is not None and now.does == "project":
+                x = tables.get("x", loader.arrays.features)
+                made = {"projected": layer.conv.project(x[chunk.start : chunk.stop])}
+            else:
+                h = layer.combine(*inputs(loader, now.layer, tables, nodes, exact))
+                if now.layer == 0 and encoder.encodings is not None:
+                    h = encoder.encodings(h, loader.arrays.encodings_of(nodes))
+                made = {"x": h}
+        yield made
+
+
+def _chunks(loader: Loader, now: Pass, shard: range, exact: bool) -> Iterator[range]:
+    """Cut `shard` by its states and entries. The kernel keeps no row for an entry, even a hub's."""
+    step, model = loader.steps[now.layer], loader.config.model
+    per_node = model.hidden * model.heads + loader.arrays.prepared.features.shape[1]
+    cost = np.arange(len(shard) + 1) * per_node
+    if step.reads == "neighbours" and (exact or step.fanout < 0):
+        ptr = loader.arrays.prepared.graph.incoming.ptr[shard.start : shard.stop + 1]
+        cost += (ptr - ptr[0]) * VALUES_PER_ENTRY
+    elif step.reads in ("neighbours", "samples"):
+        width = loader.config.samples.k if step.reads == "samples" else step.fanout
+        cost += np.arange(len(shard) + 1) * width * VALUES_PER_ENTRY
+    start = 0
+    while start < len(shard):
+        limit = cost[start] + CHUNK_VALUES[loader.device.type]
+        stop = max(int(np.searchsorted(cost, limit, "right")) - 1, start + 1)
+        yield shard[start:stop]
+        start = stop
+
+
+def _update(loader: Loader, tables: Tables, shard: range) -> dict[str, Tensor]:
+    """Runs on the CPU, where `tables` must then be."""
+    prepared, config = loader.arrays.prepared, loader.config
+    old = tables["samples"].numpy() if "samples" in tables else prepared.array("samples")
+    edges, states = prepared.graph.incoming, tables["x"].numpy()
+    made = {"samples": updated_samples(edges, old, states, shard, config.samples)}
+    if loader.arrays.hops is not None:
+        nodes = np.arange(shard.start, shard.stop)
+        made["hops"] = count_hops(prepared, nodes, made["samples"], config.encodings.max_hops)[0]
+    return {name: torch.from_numpy(array) for name, array in made.items()}

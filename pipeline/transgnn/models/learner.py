@@ -1,0 +1,59 @@
+"""A model together with its task: what is trained, and what is saved."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from transgnn.config.schema import Config
+from transgnn.graph.prepared import Prepared
+from transgnn.kernels.dropout import dropout
+from transgnn.loader.batch import Batch
+from transgnn.models.encoder import Encoder, Shape
+from transgnn.storage.folder import Folder
+from transgnn.tasks.classification import Classification
+from transgnn.tasks.multilabel import Multilabel
+from transgnn.tasks.regression import Regression
+from transgnn.tasks.task import Task
+
+WEIGHTS = "model.safetensors"
+TASKS: dict[str, type[Task]] = {
+    "classification": Classification,
+    "multilabel": Multilabel,
+    "regression": Regression,
+}
+
+
+class Learner(nn.Module):
+    """An encoder, and a linear head with the outputs that the task needs."""
+
+    def __init__(self, config: Config, prepared: Prepared) -> None:
+        super().__init__()
+        self.task = TASKS[config.task.kind](prepared.graph.facts)
+        self.encoder = Encoder(config, Shape.of(prepared, config))
+        self.head = nn.Linear(config.model.hidden, self.task.outputs)
+        self.dropout = float(config.model.dropout)
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.head(dropout(self.encoder(batch), self.dropout * self.training)).float()
+
+    @torch.no_grad()
+    def outputs(self, embeddings: np.ndarray) -> Tensor:
+        return self.head(torch.tensor(embeddings, device=self.head.weight.device)).cpu()
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """A handle on trained weights, and on the graph to run them on."""
+
+    config: Config
+    prepared: Prepared
+    folder: Folder
+
+    def load(self) -> Learner:
+        with torch.random.fork_rng(devices=[]):
+            learner = Learner(self.config, self.prepared)
+        learner.load_state_dict(load_file(self.folder.local(WEIGHTS)))
+        return learner.eval()

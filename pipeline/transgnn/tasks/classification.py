@@ -1,0 +1,56 @@
+"""One class for each node."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from transgnn.graph.store import GraphFacts
+from transgnn.tasks.metrics import f1_scores, roc_auc
+from transgnn.tasks.task import Task
+
+SHARPENING = 2  # the power to which the mean prediction is raised to make the common target
+
+
+class Classification(Task):
+    weights: Tensor
+
+    def __init__(self, facts: GraphFacts) -> None:
+        super().__init__(facts)
+        self.outputs = len(facts.classes)
+        self.monitor = "roc_auc" if self.outputs == 2 else "accuracy"
+        self.register_buffer("weights", torch.ones(self.outputs))
+
+    def fit(self, labels: np.ndarray, balanced: bool) -> None:
+        if balanced:
+            counts = np.bincount(labels, minlength=self.outputs)
+            weights = len(labels) / np.count_nonzero(counts) / np.maximum(counts, 1)
+            self.weights.copy_(torch.from_numpy(weights))
+            self.monitor = "roc_auc" if self.outputs == 2 else "macro_f1"
+
+    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return functional.cross_entropy(outputs, labels.long(), self.weights, reduction="none")
+
+    def disagreement(self, one: Tensor, other: Tensor) -> Tensor:
+        """The consistency loss of GRAND (Feng et al. 2020)."""
+        views = torch.stack([one, other]).softmax(2)
+        target = functional.normalize(views.detach().mean(0) ** SHARPENING, p=1, dim=1)
+        return (views - target).square().sum(2).mean(0)
+
+    def metrics(self, outputs: Tensor, labels: np.ndarray) -> dict[str, float]:
+        predicted = outputs.argmax(1).numpy()
+        right = predicted == labels
+        counts = (
+            np.bincount(c, minlength=self.outputs) for c in (labels[right], predicted, labels)
+        )
+        found = {"accuracy": float(right.mean())} | f1_scores(*counts)
+        if self.outputs == 2:
+            area = roc_auc((outputs[:, 1] - outputs[:, 0]).numpy(), labels == 1)
+            found |= {} if area is None else {"roc_auc": area}
+        return found
+
+    def predictions(self, outputs: Tensor) -> dict[str, Any]:
+        score, predicted = outputs.softmax(1).max(1)
+        return {"prediction": self.classes().take(predicted.numpy()), "score": score.numpy()}

@@ -1,0 +1,55 @@
+"""Any number of classes for each node."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from transgnn.graph.store import GraphFacts
+from transgnn.tasks.metrics import f1_scores, roc_auc
+from transgnn.tasks.task import Task
+
+
+class Multilabel(Task):
+    """A class is predicted where its probability is above a half."""
+
+    positive_weights: Tensor
+    # F1 stays at 0 until some probability passes a half, which would stop training too early.
+    monitor = "roc_auc"
+
+    def __init__(self, facts: GraphFacts) -> None:
+        super().__init__(facts)
+        self.outputs = len(facts.classes)
+        self.register_buffer("positive_weights", torch.ones(self.outputs))
+
+    def fit(self, labels: np.ndarray, balanced: bool) -> None:
+        if balanced:
+            positives = labels.sum(0, dtype=np.int64)
+            weights = np.maximum(len(labels) - positives, 1) / np.maximum(positives, 1)
+            self.positive_weights.copy_(torch.from_numpy(weights))
+
+    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return functional.binary_cross_entropy_with_logits(
+            outputs, labels.float(), pos_weight=self.positive_weights, reduction="none"
+        ).mean(1)
+
+    def disagreement(self, one: Tensor, other: Tensor) -> Tensor:
+        return (one.sigmoid() - other.sigmoid()).square().mean(1)
+
+    def metrics(self, outputs: Tensor, labels: np.ndarray) -> dict[str, float]:
+        scores, actual = outputs.numpy(), labels == 1
+        predicted = scores > 0
+        found = f1_scores((predicted & actual).sum(0), predicted.sum(0), actual.sum(0))
+        areas = [area for area in map(roc_auc, scores.T, actual.T) if area is not None]
+        return found | ({"roc_auc": float(np.mean(areas))} if areas else {})
+
+    def predictions(self, outputs: Tensor) -> dict[str, Any]:
+        chosen = (outputs > 0).numpy()
+        ends = pa.array(np.concatenate([[0], chosen.sum(1).cumsum()]), pa.int32())
+        return {
+            "prediction": pa.ListArray.from_arrays(ends, self.classes().take(chosen.nonzero()[1])),
+            "score": pa.ListArray.from_arrays(ends, outputs.sigmoid().numpy()[chosen]),
+        }

@@ -1,0 +1,45 @@
+"""A number for each node."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from transgnn.graph.store import GraphFacts
+from transgnn.tasks.task import Task
+
+
+class Regression(Task):
+    """The model predicts the standardised label, so its unit changes nothing."""
+
+    mean: Tensor
+    spread: Tensor
+    outputs, monitor = 1, "r2"
+
+    def __init__(self, facts: GraphFacts) -> None:
+        super().__init__(facts)
+        self.register_buffer("mean", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("spread", torch.ones((), dtype=torch.float64))
+
+    def fit(self, labels: np.ndarray, balanced: bool) -> None:
+        self.mean.fill_(labels.mean())
+        self.spread.fill_(labels.std() or 1.0)
+
+    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return (outputs[:, 0] - ((labels - self.mean) / self.spread).float()).square()
+
+    def disagreement(self, one: Tensor, other: Tensor) -> Tensor:
+        return (one - other).square()[:, 0] / 4
+
+    def _values(self, outputs: Tensor) -> np.ndarray:
+        return outputs[:, 0].double().numpy() * float(self.spread) + float(self.mean)
+
+    def metrics(self, outputs: Tensor, labels: np.ndarray) -> dict[str, float]:
+        error = float(np.square(self._values(outputs) - labels).mean())
+        explained = {"r2": 1 - error / float(labels.var())} if labels.var() else {}
+        return {"rmse": error**0.5} | explained
+
+    def predictions(self, outputs: Tensor) -> dict[str, Any]:
+        return {"prediction": self._values(outputs), "score": pa.nulls(len(outputs), pa.float32())}

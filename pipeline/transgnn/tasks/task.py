@@ -1,0 +1,42 @@
+"""What the one training loop needs to know about a kind of task."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from torch import Tensor, nn
+
+from transgnn.graph.store import GraphFacts
+
+
+class Task(nn.Module):
+    """Whatever `fit` learns from the labels is a buffer, and so is saved with the model."""
+
+    outputs: int  # of the model's head
+    monitor: str  # the validation metric that picks the best epoch; higher is better
+
+    def __init__(self, facts: GraphFacts) -> None:
+        super().__init__()
+        self.facts = facts
+
+    def fit(self, labels: np.ndarray, balanced: bool) -> None:
+        """Adapt to the training labels."""
+        raise NotImplementedError
+
+    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """Return a loss for each node."""
+        raise NotImplementedError
+
+    def disagreement(self, one: Tensor, other: Tensor) -> Tensor:
+        """Return, for each node, a loss that draws two noisy outputs together."""
+        raise NotImplementedError
+
+    def metrics(self, outputs: Tensor, labels: np.ndarray) -> dict[str, float]:
+        raise NotImplementedError
+
+    def predictions(self, outputs: Tensor) -> dict[str, Any]:
+        """Return the columns `prediction`, in the user's own values, and `score`."""
+        raise NotImplementedError
+
+    def classes(self) -> pa.Array:
+        return pa.array(self.facts.classes).cast(pa.type_for_alias(self.facts.label_type))
