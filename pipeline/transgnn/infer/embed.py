@@ -1,0 +1,105 @@
+"""Exact embeddings and scores for a saved model: every neighbour, a layer at a time."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from transgnn.execution.executor import Executor
+from transgnn.execution.shards import fill
+from transgnn.infer.attention import attention_entropy
+from transgnn.infer.evaluate import homophily, scores
+from transgnn.kernels.table import as_tensor
+from transgnn.loader.arrays import choose_device, rows_on
+from transgnn.loader.loader import Loader
+from transgnn.models.encoder import Encoder
+from transgnn.models.layerwise import Pass, passes, run_pass
+from transgnn.models.learner import SavedModel
+from transgnn.storage.artifact import SCRATCH, Facts
+from transgnn.storage.folder import Folder
+
+Value = TypeVar("Value")
+Places = dict[str, Folder]  # the folder of each table
+
+# What this process last loaded, so that each shard need not copy the graph to a GPU again.
+_loaded: dict[str, tuple[object, Any]] = {}
+
+
+def make_outputs(model: SavedModel, executor: Executor, folder: Folder) -> Facts:
+    """Store the embeddings as the array `x`; return the scores and the attention's entropy."""
+    places: Places = {}
+    scratch, attention = folder / SCRATCH, []
+    try:
+        plan = executor.call("export", partial(_passes, model))
+        for number, now in enumerate(plan):
+            into = folder if now == plan[-1] else scratch / str(number)
+            note = f"{number}.json"
+            if not scratch.exists(note):
+                work = partial(_shard, model, now, places)
+                label = f"inference {number + 1}/{len(plan)}"
+                fill(executor, "export", label, work, model.prepared.graph.num_nodes, into)
+                entropy = None
+                if now.does == "combine":
+                    entropy = executor.call("export", partial(_entropy, model, now.layer, places))
+                made = [name.removesuffix(".npy") for name in into.names() if name != SCRATCH]
+                scratch.write_json(note, {"tables": made, "entropy": entropy})
+            done = scratch.read_json(note)
+            attention += [done["entropy"]] if done["entropy"] else []
+            for name in places.keys() - now.following(places):
+                places[name].remove(f"{name}.npy")
+            places = {name: places[name] for name in now.following(places)}
+            places |= dict.fromkeys(done["tables"], into)
+    finally:
+        _loaded.clear()
+    found = executor.call("export", partial(scores, model, folder))
+    agreement = executor.call("export", partial(homophily, model.prepared.graph))
+    return found | {"attention": {"homophily": agreement, "layers": attention}}
+
+
+def _kept(slot: str, identity: object, load: Callable[[], Value]) -> Value:
+    if slot not in _loaded or _loaded[slot][0] != identity:
+        _loaded.pop(slot, None)
+        _loaded[slot] = identity, load()
+    return _loaded[slot][1]
+
+
+def _open(model: SavedModel) -> tuple[Encoder, Loader]:
+    def load() -> tuple[Encoder, Loader]:
+        device = choose_device("cpu" if model.config.train.device == "cpu" else "auto")
+        return model.load().encoder.to(device), Loader(model.prepared, model.config, device)
+
+    return _kept("model", model, load)
+
+
+def _tables(model: SavedModel, places: Places, device: torch.device) -> dict[str, Tensor]:
+    def put(array: np.ndarray) -> Tensor:
+        if array.dtype != np.float32:
+            return as_tensor(array).to(device)
+        rows = rows_on(device, array.reshape(len(array), -1))
+        assert isinstance(rows, Tensor)
+        return rows.view(array.shape)
+
+    def load() -> dict[str, Tensor]:
+        return {name: put(folder.array(name)) for name, folder in places.items()}
+
+    return _kept("tables", (model, places, device), load)
+
+
+def _passes(model: SavedModel) -> list[Pass]:
+    return passes(*_open(model))
+
+
+def _shard(model: SavedModel, now: Pass, places: Places, shard: range) -> dict[str, np.ndarray]:
+    encoder, loader = _open(model)
+    tables = _tables(model, places, torch.device("cpu") if now.does == "update" else loader.device)
+    chunks = list(run_pass(encoder, loader, now, tables, shard, exact=True))
+    joined = {name: torch.cat([chunk[name] for chunk in chunks]).cpu() for name in chunks[0]}
+    return {name: (t.float() if t.is_floating_point() else t).numpy() for name, t in joined.items()}
+
+
+def _entropy(model: SavedModel, layer: int, places: Places) -> dict[str, Any] | None:
+    encoder, loader = _open(model)
+    return attention_entropy(encoder, loader, layer, _tables(model, places, loader.device))

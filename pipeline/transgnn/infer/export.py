@@ -1,0 +1,90 @@
+"""Write embeddings, predictions and samples as Parquet, a file for each shard."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from transgnn.execution.executor import Executor
+from transgnn.execution.shards import map_shards, ranges
+from transgnn.graph.split import Split
+from transgnn.graph.store import Graph, GraphFacts
+from transgnn.models.learner import SavedModel
+from transgnn.storage.folder import Folder
+
+GROUP_VALUES = 2**22  # numbers in a row group
+SPLIT_NAMES = pa.array([part.name.lower() if part else None for part in Split])
+
+
+@dataclass(frozen=True)
+class Export:
+    model: SavedModel
+    outputs: Folder
+
+    def write(self, table: str, executor: Executor, folder: Folder) -> None:
+        work = partial(self._write_shard, table, folder)
+        num_nodes = self.model.prepared.graph.num_nodes
+        try:
+            map_shards(
+                executor, "export", table, work, num_nodes, lambda s: folder.exists(_file(s))
+            )
+        finally:
+            _node_columns.cache_clear()
+
+    def _write_shard(self, table: str, folder: Folder, shard: range) -> None:
+        graph, config = self.model.prepared.graph, self.model.config
+        ids, split = _node_columns(graph.folder, graph.facts.model_dump_json(), config.seed)
+        learner, embeddings = self.model.load(), self.outputs.array("x")
+
+        def predictions(rows: slice) -> dict[str, Any]:
+            made = learner.task.predictions(learner.outputs(embeddings[rows]))
+            return {"id": ids[rows], **made, "split": SPLIT_NAMES.take(split[rows])}
+
+        def vectors(rows: slice) -> dict[str, Any]:
+            flat = pa.array(embeddings[rows].reshape(-1))
+            return {"id": ids[rows], "embedding": pa.FixedSizeListArray.from_arrays(flat, width)}
+
+        width = embeddings.shape[1]
+        makers: dict[str, Callable[[slice], dict[str, Any]]] = {
+            "embeddings": vectors,
+            "predictions": predictions,
+            "samples": partial(self._samples, ids),
+        }
+        size = max(GROUP_VALUES // max(width, learner.task.outputs, config.samples.k), 1)
+        groups = (pa.table(makers[table](slice(r.start, r.stop))) for r in ranges(shard, size))
+        first = next(groups)
+        with (
+            folder.writing(_file(shard)) as path,
+            pq.ParquetWriter(path, first.schema, use_dictionary=table != "embeddings") as writer,
+        ):
+            writer.write_table(first)
+            for group in groups:
+                writer.write_table(group)
+
+    def _samples(self, ids: pa.ChunkedArray, rows: slice) -> dict[str, Any]:
+        prepared = self.model.prepared
+        samples = prepared.array("samples")[rows]
+        present = samples >= 0
+        node, rank = present.nonzero()
+        return {
+            "id": ids[rows].take(node),
+            "sample": ids.take(samples[present]),
+            "rank": rank.astype(np.int32),
+            "score": prepared.array("samples", "scores")[rows][present],
+            "hops": prepared.array("hops")[rows][present].astype(np.int32),
+        }
+
+
+def _file(shard: range) -> str:
+    return f"part-{shard.start:010}.parquet"
+
+
+@lru_cache(maxsize=1)
+def _node_columns(folder: Folder, facts: str, seed: int) -> tuple[pa.ChunkedArray, np.ndarray]:
+    """Every shard needs these whole; reading them again for each would be quadratic."""
+    graph = Graph(folder, GraphFacts.model_validate_json(facts))
+    return graph.ids().combine_chunks(), graph.split(seed)

@@ -1,0 +1,92 @@
+"""Everything that training needs to go on exactly, in one file that is replaced atomically.
+
+Random numbers follow from the position, and the sample tables and stored states from the weights
+of the last refresh. So a checkpoint's size depends on neither the graph nor the workers.
+"""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from transgnn.errors import InputError
+from transgnn.storage.artifact import FORMATS, check_format
+from transgnn.storage.folder import Folder
+
+NAME = "checkpoint.safetensors"
+
+Weights = dict[str, Tensor]
+
+
+@dataclass
+class Position:
+    epoch: int = 0  # finished epochs
+    step: int = 0  # finished steps of the next one
+    loss: float = 0.0  # the sum over those steps
+    seconds: float = 0.0  # and their time
+    best_epoch: int = 0
+    best_score: list[float] = field(default_factory=list)
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass
+class Checkpoint:
+    position: Position = field(default_factory=Position)
+    weights: Weights = field(default_factory=dict)
+    best: Weights = field(default_factory=dict)
+    refreshed: Weights = field(default_factory=dict)  # as they were at the last refresh
+    optimizer: Weights = field(default_factory=dict)
+
+
+GROUPS = ("weights", "best", "refreshed", "optimizer")
+
+
+def write_weights(
+    folder: Folder, name: str, tensors: Weights, metadata: dict[str, str] | None = None
+) -> None:
+    with folder.writing(name) as path:
+        path.write_bytes(save({key: t.contiguous().cpu() for key, t in tensors.items()}, metadata))
+
+
+def write_checkpoint(folder: Folder, checkpoint: Checkpoint) -> None:
+    tensors = {
+        f"{group}/{name}": tensor
+        for group in GROUPS
+        for name, tensor in getattr(checkpoint, group).items()
+    }
+    position = json.dumps(asdict(checkpoint.position))
+    write_weights(
+        folder, NAME, tensors, {"format": str(FORMATS["checkpoint"]), "position": position}
+    )
+
+
+def read_checkpoint(folder: Folder) -> Checkpoint | None:
+    if not folder.exists(NAME):
+        return None
+    try:
+        with safe_open(folder.local(NAME), "pt") as file:
+            check_format("checkpoint", int(file.metadata()["format"]), folder / NAME)
+            checkpoint = Checkpoint(Position(**json.loads(file.metadata()["position"])))
+            for key in file.keys():  # noqa: SIM118 (it is no mapping)
+                group, name = key.split("/", 1)
+                getattr(checkpoint, group)[name] = file.get_tensor(key).clone()
+    except SafetensorError:
+        raise InputError(f"{folder / NAME} is damaged.\nRemove it to train afresh.") from None
+    return checkpoint
+
+
+def optimizer_tensors(optimizer: torch.optim.Optimizer) -> Weights:
+    state = optimizer.state_dict()["state"]
+    return {f"{at}.{name}": value for at, part in state.items() for name, value in part.items()}
+
+
+def restore_optimizer(optimizer: torch.optim.Optimizer, tensors: Weights) -> None:
+    state: dict[int, Weights] = {}
+    for key, value in tensors.items():
+        at, name = key.split(".")
+        state.setdefault(int(at), {})[name] = value
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})

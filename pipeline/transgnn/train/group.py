@@ -1,0 +1,42 @@
+"""The training workers, as one of them sees them. A lone process is a group of one."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from torch import Tensor, distributed
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Group:
+    rank: int = 0
+    size: int = 1
+
+    @staticmethod
+    def current() -> "Group":
+        if not distributed.is_initialized():
+            return Group()
+        return Group(distributed.get_rank(), distributed.get_world_size())
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        """Add up all workers' tensors, in place."""
+        if self.size > 1:
+            distributed.all_reduce(tensor)
+        return tensor
+
+    def share(self, tensor: Tensor, owner: int) -> None:
+        """Overwrite every worker's tensor with the owner's."""
+        if self.size > 1:
+            distributed.broadcast(tensor, owner)
+
+    def agree(self, value: Value, owner: int = 0) -> Value:
+        """Return the owner's value on every worker."""
+        values = [value]
+        if self.size > 1:
+            distributed.broadcast_object_list(values, owner)
+        return values[0]

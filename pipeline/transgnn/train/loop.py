@@ -1,0 +1,96 @@
+"""The loop that every training worker runs."""
+
+import json
+import time
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from transgnn.config.schema import Config
+from transgnn.graph.prepared import Prepared
+from transgnn.models.learner import WEIGHTS
+from transgnn.progress import say, track, warn
+from transgnn.storage.artifact import SCRATCH
+from transgnn.storage.folder import Folder
+from transgnn.train.checkpoint import read_checkpoint, write_checkpoint, write_weights
+from transgnn.train.group import Group
+from transgnn.train.trainer import Trainer
+
+HISTORY = "history.jsonl"
+SUMMARY = "summary.json"
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    seen: Prepared
+    whole: Prepared
+    folder: Folder
+    also_history: Folder | None = None  # a second folder that gets each line as it comes
+
+
+def fit(job: Job) -> None:
+    """Train to the end, from the checkpoint if there is one, and save the best weights."""
+    with torch.random.fork_rng(devices=[]):
+        group, scratch = Group.current(), job.folder / SCRATCH
+        trainer = Trainer(job.config, job.seen, job.whole, group)
+        trainer.start(read_checkpoint(scratch))
+        if group.leads:
+            _announce(trainer)
+        _run_epochs(trainer, job)
+    if group.leads:
+        position = trainer.position
+        _write_history(job, position.history)
+        write_weights(job.folder, WEIGHTS, trainer.best)
+        scratch.write_json(SUMMARY, {"epochs": position.epoch, "best_epoch": position.best_epoch})
+
+
+def _announce(trainer: Trainer) -> None:
+    position, workers = trainer.position, trainer.group.size
+    size = sum(parameter.numel() for parameter in trainer.learner.parameters())
+    layers = ", ".join(step.kind for step in trainer.loader.steps)
+    say(
+        f"train: {size:,} weights ({layers}) on {len(trainer.train_nodes):,} nodes, "
+        f"{workers} {trainer.loader.device.type} worker{'s' * (workers > 1)}"
+    )
+    if position.epoch or position.step:
+        say(f"train: resuming after epoch {position.epoch}, step {position.step}")
+    if not len(trainer.validate.nodes):
+        warn("no labelled node is in the val split, so all epochs run and the last one is kept.")
+
+
+def _run_epochs(trainer: Trainer, job: Job) -> None:
+    group, position, per_epoch = trainer.group, trainer.position, trainer.steps_per_epoch
+    total, done = int(job.config.train.epochs) * per_epoch, position.epoch * per_epoch
+    silent = nullcontext(lambda amount, status="": None)
+    saved_at = time.monotonic()
+
+    def save() -> None:
+        nonlocal saved_at
+        checkpoint = trainer.checkpoint()
+        if group.leads:
+            write_checkpoint(job.folder / SCRATCH, checkpoint)
+        saved_at = time.monotonic()
+
+    with track("train", total, "steps", done + position.step) if group.leads else silent as advance:
+        while not trainer.finished:
+            for _ in trainer.steps():
+                advance(1)
+                due = time.monotonic() - saved_at >= job.config.train.checkpoint_seconds
+                if position.step < per_epoch and group.agree(due):
+                    save()
+            line = trainer.end_epoch()
+            save()
+            if group.leads:
+                _write_history(job, position.history)
+            shown = ("loss", f"val_{trainer.learner.task.monitor}")
+            scores = "".join(f", {name} {line[name]:.4f}" for name in shown if name in line)
+            advance(0, f"epoch {position.epoch}{scores}")
+
+
+def _write_history(job: Job, history: list[dict[str, Any]]) -> None:
+    text = "".join(json.dumps(line) + "\n" for line in history)
+    for folder in filter(None, (job.folder, job.also_history)):
+        folder.write_text(HISTORY, text)

@@ -1,0 +1,60 @@
+"""Which nodes each worker takes at each step. It follows from the seed and the epoch alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from transgnn.config.schema import Config
+from transgnn.train.group import Group
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """Rows are steps. All have one length: short ones are padded with nodes of weight 0."""
+
+    seeds: Tensor  # int32 [steps, labelled + unlabelled]
+    weights: Tensor  # like `seeds`; over all workers, each part of a step adds up to 1
+    keys: Tensor  # int64 [steps], for the loader
+    labelled: int
+    dropout_seeds: list[int]
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+
+def plan_epoch(
+    config: Config,
+    epoch: int,
+    train: np.ndarray,
+    num_nodes: int,
+    group: Group,
+    device: torch.device,
+) -> Epoch:
+    random, size = np.random.default_rng([config.seed, epoch]), int(config.loader.batch_size)
+    steps = -(-len(train) // size)
+    parts = [_deal(random.permutation(train), steps, group)]
+    keys = random.integers(2**32, size=steps)
+    if config.train.consistency:
+        count = min(size, num_nodes)
+        others = [random.choice(num_nodes, count, replace=False) for _ in range(steps)]
+        parts.append(_deal(np.concatenate(others), steps, group))
+    seeds, weights = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
+    tensors = (torch.from_numpy(array).to(device) for array in (seeds, weights, keys))
+    seeds_on, weights_on, keys_on = tensors
+    dropout_seeds = np.random.default_rng([config.seed, epoch, 1 + group.rank]).integers(
+        2**32, size=steps
+    )
+    return Epoch(seeds_on, weights_on, keys_on, parts[0][0].shape[1], dropout_seeds.tolist())
+
+
+def _deal(nodes: np.ndarray, steps: int, group: Group) -> tuple[np.ndarray, np.ndarray]:
+    """Cut `nodes` into batches that differ by one at most, and take this worker's part of each."""
+    width = -(-len(nodes) // (steps * group.size))
+    seeds = np.full((steps, width), nodes[0], np.int32)
+    weights = np.zeros((steps, width), np.float32)
+    for step, batch in enumerate(np.array_split(nodes, steps)):
+        mine = batch[group.rank :: group.size]
+        seeds[step, : len(mine)], weights[step, : len(mine)] = mine, 1 / len(batch)
+    return seeds, weights

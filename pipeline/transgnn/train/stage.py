@@ -1,0 +1,45 @@
+"""Train a model, unless one with the same graph and settings exists."""
+
+from functools import partial
+from typing import Any
+
+from transgnn.config.plan import needs, steps
+from transgnn.config.schema import Config
+from transgnn.config.section import dump
+from transgnn.execution.executor import Executor
+from transgnn.graph.prepared import Prepared
+from transgnn.storage.artifact import SCRATCH, Artifact, Facts, build
+from transgnn.storage.folder import Folder
+from transgnn.train.loop import SUMMARY, Job, fit
+
+
+def model_settings(config: Config, whole: Prepared) -> dict[str, Any]:
+    """Return what the weights depend on. The hardware may change from one attempt to the next."""
+    num_nodes = whole.graph.num_nodes
+    updates = any(step.updates for step in steps(config, num_nodes))
+    return {
+        "graph": whole.identity(needs(config, num_nodes)),
+        "seed": config.seed,
+        "task": dump(config.task),
+        "update": dump(config.samples, include={"update", "walk_length"}) if updates else None,
+        "model": dump(config.model),
+        "loader": dump(config.loader),
+        "train": dump(config.train, exclude={"workers", "device", "checkpoint_seconds"}),
+    }
+
+
+def train(
+    config: Config,
+    seen: Prepared,
+    whole: Prepared,
+    root: Folder,
+    executor: Executor,
+    also_history: Folder | None = None,
+) -> Artifact:
+    def make(folder: Folder) -> Facts:
+        executor.train(partial(fit, Job(config, seen, whole, folder, also_history)))
+        # The fitted scaling and the classes go with the weights, to apply them to another graph.
+        kept = whole.graph.facts.model_dump(include={"columns", "classes", "label_type"})
+        return (folder / SCRATCH).read_json(SUMMARY) | kept
+
+    return build(root, "model", model_settings(config, whole), make)

@@ -1,0 +1,108 @@
+"""One optimizer step: the loss, its gradient over all workers, and the update."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from transgnn.config.schema import Config
+from transgnn.kernels.table import as_tensor
+from transgnn.loader.arrays import mixed_precision
+from transgnn.loader.batch import Batch
+from transgnn.loader.loader import Loader
+from transgnn.loader.prefetch import prefetched
+from transgnn.models.learner import Learner
+from transgnn.train.group import Group
+from transgnn.train.schedule import Epoch
+
+WARM_UP = 2  # eager steps before a capture, which compile kernels and make the optimizer's state
+
+
+class Objective(nn.Module):
+    """A module, so that DistributedDataParallel sees one forward pass however many views it has."""
+
+    def __init__(self, learner: Learner, consistency: float) -> None:
+        super().__init__()
+        self.learner, self.consistency = learner, consistency
+
+    def forward(self, batch: Batch, labels: Tensor, weights: Tensor) -> Tensor:
+        """The first seeds are the labelled ones."""
+        task, count = self.learner.task, len(labels)
+        with mixed_precision(labels.device):
+            views = [self.learner(batch) for _ in range(2 if self.consistency else 1)]
+        losses = torch.stack([task.loss(view[:count], labels) for view in views]).mean(0)
+        if self.consistency:
+            apart = task.disagreement(*(view[count:] for view in views))
+            losses = torch.cat([losses, self.consistency * apart])
+        return (losses * weights).sum()
+
+
+class Stepper:
+    """Runs steps. With fixed shapes on one GPU, a whole step replays as one CUDA graph."""
+
+    def __init__(self, config: Config, learner: Learner, loader: Loader, group: Group) -> None:
+        self.loader, self.group, self.device = loader, group, loader.device
+        self.labels = as_tensor(loader.arrays.prepared.graph.labels).to(self.device)
+        self.objective: nn.Module = Objective(learner, float(config.train.consistency))
+        if group.size > 1:
+            self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
+        self.captures = loader.has_fixed_shapes and group.size == 1
+        parameters = list(learner.parameters())
+        matrices = [parameter for parameter in parameters if parameter.ndim > 1]
+        others = [parameter for parameter in parameters if parameter.ndim <= 1]
+        groups: list[dict[str, Any]] = [
+            {"params": matrices, "weight_decay": config.train.weight_decay},
+            {"params": others},
+        ]
+        rate = float(config.train.lr)
+        self.optimizer = torch.optim.Adam(groups, rate, fused=True, capturable=self.captures)
+        self._eager_steps = 0
+        self._graph: torch.cuda.CUDAGraph | None = None
+        self._inputs: list[Tensor] = []
+        self._loss = torch.zeros(())
+
+    def run(self, epoch: Epoch, first: int = 0) -> Iterator[Tensor]:
+        """Take the epoch's steps from `first` on; yield this worker's part of each loss."""
+        self.objective.train()
+        steps = range(first, len(epoch))
+        if self.device.type == "cpu":
+            for step, batch in zip(
+                steps, prefetched(partial(self._batch, epoch), steps), strict=True
+            ):
+                torch.default_generator.manual_seed(epoch.dropout_seeds[step])
+                yield self._learn(batch, epoch.weights[step], epoch.labelled)
+            return
+        for step in steps:
+            torch.cuda.manual_seed(epoch.dropout_seeds[step])
+            inputs = (epoch.seeds[step], epoch.keys[step], epoch.weights[step])
+            yield (self._replay if self.captures else self._whole)(epoch.labelled, *inputs)
+
+    def _batch(self, epoch: Epoch, step: int) -> Batch:
+        return self.loader.batch(epoch.seeds[step], epoch.keys[step])
+
+    def _whole(self, labelled: int, seeds: Tensor, key: Tensor, weights: Tensor) -> Tensor:
+        return self._learn(self.loader.batch(seeds, key), weights, labelled)
+
+    def _learn(self, batch: Batch, weights: Tensor, labelled: int) -> Tensor:
+        self.optimizer.zero_grad()
+        loss = self.objective(batch, self.labels[batch.blocks[-1].nodes[:labelled]], weights)
+        (loss * self.group.size).backward()  # the workers' gradients are averaged, not added
+        self.optimizer.step()
+        return loss.detach()
+
+    def _replay(self, labelled: int, *inputs: Tensor) -> Tensor:
+        if self._graph is None:
+            if self._eager_steps < WARM_UP:
+                self._eager_steps += 1
+                return self._whole(labelled, *inputs)
+            self._inputs = [tensor.clone() for tensor in inputs]
+            self._graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self._graph):
+                self._loss = self._whole(labelled, *self._inputs)
+        for static, tensor in zip(self._inputs, inputs, strict=True):
+            static.copy_(tensor)
+        self._graph.replay()
+        return self._loss.clone()

@@ -1,0 +1,145 @@
+"""The state of training, and the named things that happen to it in an epoch."""
+
+import math
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from transgnn.config.plan import refresh_rows, training_rows
+from transgnn.config.schema import Config
+from transgnn.errors import RunError
+from transgnn.graph.prepared import Prepared
+from transgnn.graph.split import Split, labelled_nodes
+from transgnn.loader.arrays import choose_device
+from transgnn.loader.loader import Loader
+from transgnn.models.learner import Learner
+from transgnn.train.checkpoint import (
+    Checkpoint,
+    Position,
+    Weights,
+    optimizer_tensors,
+    restore_optimizer,
+)
+from transgnn.train.group import Group
+from transgnn.train.refresh import needs_refresh, refresh
+from transgnn.train.schedule import plan_epoch
+from transgnn.train.step import Stepper
+from transgnn.train.validation import Validation
+
+FIT_NODES = 2**20  # enough to standardise the encodings
+
+
+class Trainer:
+    def __init__(self, config: Config, seen: Prepared, whole: Prepared, group: Group) -> None:
+        """Training reads `seen` and validation reads `whole`. They differ if it is inductive."""
+        self.config, self.group = config, group
+        device, graph = choose_device(config.train.device), seen.graph
+        self.loader = Loader(seen, config, device)
+        self.train_nodes = labelled_nodes(graph.labels, graph.split(config.seed), Split.TRAIN)
+        validated = self.loader if whole == seen else Loader(whole, config, device)
+        self.validate = Validation(config, validated, len(self.train_nodes), group)
+
+        torch.manual_seed(config.seed)
+        self.learner = learner = Learner(config, seen).to(device)
+        learner.task.fit(graph.labels[self.train_nodes], config.task.class_weights == "balanced")
+        some = torch.arange(0, graph.num_nodes, -(-graph.num_nodes // FIT_NODES), device=device)
+        values = self.loader.arrays.encodings_of(some)
+        if learner.encoder.encodings is not None and values is not None:
+            learner.encoder.encodings.fit(values)
+        self.stepper = Stepper(config, learner, self.loader, group)
+
+        work = training_rows(config, graph.num_nodes, len(self.train_nodes))
+        cost = refresh_rows(self.loader.steps, graph.num_nodes)
+        self.epochs_per_refresh = max(math.ceil(cost / (config.train.refresh_share * work)), 1)
+        self.steps_per_epoch = -(-len(self.train_nodes) // int(config.loader.batch_size))
+        self.position = Position()
+        self.best: Weights = {}
+        self.refreshed: Weights = {}
+        self._loss = torch.zeros((), dtype=torch.float64, device=device)  # not yet in `position`
+
+    @property
+    def finished(self) -> bool:
+        epoch, train = self.position.epoch, self.config.train
+        return epoch >= int(train.epochs) or epoch - self.position.best_epoch >= int(train.patience)
+
+    def start(self, saved: Checkpoint | None) -> None:
+        """Begin afresh, or where `saved` left off."""
+        if saved and saved.refreshed:
+            self.learner.load_state_dict(saved.refreshed)
+        self._refresh()
+        if saved:
+            self.position, self.best = saved.position, saved.best
+            self.learner.load_state_dict(saved.weights)
+            restore_optimizer(self.stepper.optimizer, saved.optimizer)
+
+    def steps(self) -> Iterator[None]:
+        """Take what is left of this epoch's steps, pausing after each."""
+        position, loader = self.position, self.loader
+        started = time.perf_counter()
+        epoch = plan_epoch(
+            self.config,
+            position.epoch,
+            self.train_nodes,
+            loader.arrays.num_nodes,
+            self.group,
+            loader.device,
+        )
+        for loss in self.stepper.run(epoch, position.step):
+            self._loss += loss
+            position.step += 1
+            if position.step == len(epoch):
+                self._settle_loss()  # waits for the device, so the time is the steps' own
+            position.seconds += time.perf_counter() - started
+            yield
+            started = time.perf_counter()
+
+    def end_epoch(self) -> dict[str, Any]:
+        """Refresh if it is due, validate, keep the best weights, and return the history's line."""
+        position = self.position
+        position.epoch += 1
+        line = {"epoch": position.epoch, "loss": position.loss / position.step}
+        line["train_seconds"] = position.seconds
+        position.step, position.loss, position.seconds = 0, 0.0, 0.0
+        if needs_refresh(self.loader) and position.epoch % self.epochs_per_refresh == 0:
+            started = time.perf_counter()
+            self._refresh()
+            line["refresh_seconds"] = time.perf_counter() - started
+        scores = self.validate(self.learner)
+        if not np.isfinite([line["loss"], *scores.values()]).all():
+            raise RunError(
+                f"the loss is not finite in epoch {position.epoch}.\n"
+                "Lower train.lr, or set data.nodes.scaling=standard."
+            )
+        # Equal scores go to the lower loss. Without validation nodes, the last epoch is the best.
+        score = [scores.get(self.learner.task.monitor, 0.0), -scores.get("loss", -position.epoch)]
+        if score > position.best_score:
+            position.best_epoch, position.best_score = position.epoch, score
+            self.best = self._weights()
+        line |= {f"val_{name}": value for name, value in scores.items()}
+        position.history.append(line)
+        return line
+
+    def checkpoint(self) -> Checkpoint:
+        """All workers must call this together."""
+        self._settle_loss()
+        optimizer = optimizer_tensors(self.stepper.optimizer)
+        weights = self.learner.state_dict()
+        return Checkpoint(self.position, weights, self.best, self.refreshed, optimizer)
+
+    def _settle_loss(self) -> None:
+        self.position.loss += float(self.group.sum(self._loss))
+        self._loss.zero_()
+
+    def _weights(self) -> Weights:
+        return {name: tensor.clone() for name, tensor in self.learner.state_dict().items()}
+
+    def _refresh(self) -> None:
+        if needs_refresh(self.loader):
+            for loader in dict.fromkeys([self.loader, self.validate.loader]):
+                refresh(self.learner.encoder, loader, self.group)
+            self.refreshed = self._weights()
+            if self.loader.device.type == "cuda":
+                torch.cuda.synchronize()

@@ -1,0 +1,45 @@
+"""Score the model during training, for no more than the cost of an epoch."""
+
+import numpy as np
+import torch
+
+from transgnn.config.schema import Config
+from transgnn.graph.split import Split, labelled_nodes
+from transgnn.loader.arrays import mixed_precision
+from transgnn.loader.loader import Loader
+from transgnn.models.learner import Learner
+from transgnn.train.group import Group
+
+EXACT_EDGES = 300_000  # up to here, every neighbour is read, as in the final evaluation
+MIN_NODES = 5000  # validated, if there are as many; beyond it, no more than there are to train
+
+
+class Validation:
+    """Uses the same nodes and the same draws each time, so that epochs compare fairly."""
+
+    def __init__(self, config: Config, loader: Loader, num_train: int, group: Group) -> None:
+        graph = loader.arrays.prepared.graph
+        nodes = labelled_nodes(graph.labels, graph.split(config.seed), Split.VAL)
+        nodes = np.random.default_rng(config.seed).permutation(nodes)[: max(num_train, MIN_NODES)]
+        self.loader, self.group, self.labels = loader, group, graph.labels[nodes]
+        self.nodes = torch.from_numpy(nodes).int().to(loader.device)
+        self.exact = graph.facts.num_edges + graph.num_nodes <= EXACT_EDGES
+        # Without gradients, a batch of three times the size takes about the same memory.
+        size = -(-3 * int(config.loader.batch_size) // group.size)
+        self.size = max(len(nodes), 1) if self.exact else size
+
+    @torch.no_grad()
+    def __call__(self, learner: Learner) -> dict[str, float]:
+        if not len(self.nodes):
+            return {}
+        learner.eval()
+        device, group = self.loader.device, self.group
+        outputs = torch.zeros(len(self.nodes), learner.task.outputs, device=device)
+        key = torch.zeros((), dtype=torch.int64, device=device)
+        for start in range(group.rank * self.size, len(self.nodes), group.size * self.size):
+            part = slice(start, start + self.size)
+            with mixed_precision(device):
+                outputs[part] = learner(self.loader.batch(self.nodes[part], key, self.exact))
+        group.sum(outputs)
+        loss = learner.task.loss(outputs, torch.from_numpy(self.labels).to(device)).mean()
+        return {"loss": float(loss)} | learner.task.metrics(outputs.cpu(), self.labels)
