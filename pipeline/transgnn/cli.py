@@ -1,0 +1,115 @@
+"""The `transgnn` command: thin calls of the public functions."""
+
+import sys
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import transgnn
+from transgnn.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from transgnn.config.schema import Config
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Arguments = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[CONFIG.yaml | RUN_FOLDER] [key=value ...]", show_default=False),
+]
+
+
+def _config(arguments: list[str] | None) -> "Config":
+    """The first argument names a file or folder unless it has the form of a setting."""
+    first, *others = arguments or [""]
+    key, equals, _ = first.partition("=")
+    if equals and "/" not in key:
+        return transgnn.load_config(None, first, *others)
+    return transgnn.load_config(first or None, *others)
+
+
+def _print_scores(metrics: dict[str, Any]) -> None:
+    for part in ("val", "test"):
+        if metrics[part]:
+            print(f"{part}:", ", ".join(f"{name} {x:.4f}" for name, x in metrics[part].items()))
+
+
+def _print_tables(config: "Config") -> None:
+    for table in ("embeddings", "predictions", "samples")[: 2 + config.export.samples]:
+        print(f"{table}: {config.output.rstrip('/')}/{table}")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("transgnn-pipeline"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Train TransGNN or GAT on a graph in tables, and export node embeddings."""
+
+
+@app.command()
+def run(arguments: Arguments = None) -> None:
+    """Run every stage that is not up to date."""
+    config = _config(arguments)
+    _print_scores(transgnn.run(config))
+    _print_tables(config)
+
+
+@app.command()
+def ingest(arguments: Arguments = None) -> None:
+    """Read the tables into the graph store."""
+    print("graph:", transgnn.stages.ingest(_config(arguments)))
+
+
+@app.command()
+def preprocess(arguments: Arguments = None) -> None:
+    """Find the semantic samples and positional encodings."""
+    for kind, folder in transgnn.stages.preprocess(_config(arguments)).items():
+        print(f"{kind}: {folder}")
+
+
+@app.command()
+def train(arguments: Arguments = None) -> None:
+    """Train the model."""
+    print("model:", transgnn.stages.train(_config(arguments)))
+
+
+@app.command()
+def evaluate(arguments: Arguments = None) -> None:
+    """Score the model by exact inference."""
+    _print_scores(transgnn.stages.evaluate(_config(arguments)))
+
+
+@app.command()
+def export(arguments: Arguments = None) -> None:
+    """Write embeddings and predictions as Parquet."""
+    config = _config(arguments)
+    transgnn.stages.export(config)
+    _print_tables(config)
+
+
+@app.command()
+def example(folder: str, nodes: int = 2000, degree: int = 10, features: int = 32) -> None:
+    """Write the tables of a generated graph, and a config for them."""
+    print(transgnn.example(folder, nodes=nodes, degree=degree, features=features))
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, RunError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,103 @@
+"""One run of the stages, each made on demand from those before it."""
+
+import time
+from functools import cached_property, partial
+from typing import Any
+
+from transgnn.config.defaults import Size, resolve
+from transgnn.config.schema import Config
+from transgnn.execution.executor import Executor
+from transgnn.graph.prepared import Prepared
+from transgnn.graph.split import Split, labelled_nodes
+from transgnn.graph.store import Graph, GraphFacts
+from transgnn.infer.embed import make_outputs
+from transgnn.infer.export import Export
+from transgnn.ingest.stage import ingest
+from transgnn.models.learner import SavedModel
+from transgnn.preprocess.stage import preprocess, visible_graph
+from transgnn.progress import say
+from transgnn.run_folder import RunFolder
+from transgnn.storage.artifact import Artifact, build, fingerprint
+from transgnn.train.stage import train
+
+
+class Pipeline:
+    def __init__(self, config: Config, folder: RunFolder, executor: Executor) -> None:
+        """Ingest, and settle the settings that follow the graph."""
+        self.folder, self.executor = folder, executor
+        self.store = ingest(config, folder.prepared, executor)
+        self.graph = graph = Graph(self.store.folder, GraphFacts(**self.store.facts))
+        num_train = len(labelled_nodes(graph.labels, graph.split(config.seed), Split.TRAIN))
+        self.config = resolve(config, Size(graph.num_nodes, num_train))
+        folder.begin(self.config)
+
+    @cached_property
+    def prepared(self) -> Prepared:
+        return preprocess(self.config, self.graph, self.folder.prepared, self.executor)
+
+    @cached_property
+    def seen(self) -> Prepared:
+        """What training reads."""
+        if not self.config.train.inductive:
+            return self.prepared
+        visible = visible_graph(self.config, self.graph, self.folder.prepared, self.executor)
+        return preprocess(self.config, visible, self.folder.prepared, self.executor)
+
+    @cached_property
+    def model(self) -> Artifact:
+        live = self.folder.top if self.folder.is_empty else None
+        root = self.folder.artifacts
+        return train(self.config, self.seen, self.prepared, root, self.executor, live)
+
+    @property
+    def saved_model(self) -> SavedModel:
+        return SavedModel(self.config, self.prepared, self.model.folder)
+
+    @cached_property
+    def outputs(self) -> Artifact:
+        make = partial(make_outputs, self.saved_model, self.executor)
+        return build(self.folder.artifacts, "outputs", {"model": self.model.fingerprint}, make)
+
+    def publish(self, evaluate: bool, export: bool) -> dict[str, Any]:
+        """Bring the model to the top of the run's folder; return the metrics if `evaluate`."""
+        tables, staged = self._tables(), []
+        metrics = self._metrics() if evaluate else None
+        if metrics and export:
+            started = time.monotonic()
+            staged = [name for name, mark in tables.items() if not self.folder.holds(name, mark)]
+            writer = Export(self.saved_model, self.outputs.folder)
+            for name in staged:
+                writer.write(name, self.executor, self.folder.staging(name, tables[name]))
+            if staged:
+                self.folder.state["export_seconds"] = time.monotonic() - started
+            metrics["seconds"]["export"] += self.folder.state.get("export_seconds", 0.0)
+            say(f"export: {'wrote ' + ', '.join(staged) if staged else 'up to date'}")
+        self.folder.publish(self.config, self.model, metrics, tables, staged)
+        return metrics or {}
+
+    def _tables(self) -> dict[str, str]:
+        """Return the fingerprint of each table that the config exports."""
+        sources = dict.fromkeys(("embeddings", "predictions"), self.model.fingerprint)
+        if self.config.export.samples:
+            sources["samples"] = self.prepared.parts["hops"].fingerprint
+        return {
+            name: fingerprint({"table": name, "ids": self.store.fingerprint, "from": source})
+            for name, source in sources.items()
+        }
+
+    def _metrics(self) -> dict[str, Any]:
+        parts = self.prepared.parts
+        samples = {"recall": parts["samples"].facts["recall"]} if "samples" in parts else {}
+        if "hops" in parts:
+            samples["exact_hops"] = parts["hops"].facts["exact"]
+        made = {part.folder: part.seconds for part in (*parts.values(), *self.seen.parts.values())}
+        return self.outputs.facts | {
+            "samples": samples,
+            "train": {name: self.model.facts[name] for name in ("epochs", "best_epoch")},
+            "seconds": {
+                "ingest": self.store.seconds,
+                "preprocess": sum(made.values()),
+                "train": self.model.seconds,
+                "export": self.outputs.seconds,
+            },
+        }

@@ -1,0 +1,101 @@
+"""The top of a run's folder, which always shows the results of one model.
+
+Work happens under `artifacts/`. Results come to the top only when they are complete, and those
+that they replace move to `previous/` first. `run.json` says what the top holds.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from transgnn.config.load import to_yaml
+from transgnn.config.schema import Config
+from transgnn.errors import InputError
+from transgnn.storage.artifact import FORMATS, Artifact, check_format
+from transgnn.storage.folder import Folder
+
+STATE = "run.json"
+TABLES = ("embeddings", "predictions", "samples")
+REPORTS = ("config.yaml", "metrics.json", "history.jsonl")
+
+
+class RunFolder:
+    def __init__(self, config: Config) -> None:
+        """The caller holds the folder's lock."""
+        self.top = Folder(config.output)
+        self.artifacts = self.top / "artifacts"
+        self.prepared = Folder(config.prepared) if config.prepared else self.top / "prepared"
+        self.state: dict[str, Any] = {"format": FORMATS["run"], "model": None, "tables": {}}
+        if self.top.exists(STATE):
+            self.state = self.top.read_json(STATE)
+            check_format("run", self.state["format"], self.top)
+        elif foreign := [name for name in (*REPORTS, *TABLES, "previous") if self.top.exists(name)]:
+            raise InputError(
+                f"output: {self.top} is not a run's folder, and a run would replace its "
+                f"{foreign[0]}.\nSet output to a new folder, such as {self.top / 'run'}."
+            )
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether no model's results are at the top, so that a run may write there as it goes."""
+        return self.state["model"] is None
+
+    def begin(self, config: Config) -> None:
+        if self.is_empty:
+            self.top.write_json(STATE, self.state)
+            text = to_yaml(config)
+            if self.top.exists("config.yaml") and self.top.read_text("config.yaml") != text:
+                self.top.remove("history.jsonl")  # of an unfinished run, whose folder keeps a copy
+            self._write("config.yaml", text)
+
+    def holds(self, table: str, fingerprint: str) -> bool:
+        """Whether the table at the top is this one, and whole."""
+        entry = self.state["tables"].get(table)
+        return entry == {"fingerprint": fingerprint, "files": _sizes(self.top / table)}
+
+    def staging(self, table: str, fingerprint: str) -> Folder:
+        """Return the folder in which to write a table before it is published."""
+        return self.artifacts / f"export-{fingerprint}" / table
+
+    def publish(
+        self,
+        config: Config,
+        model: Artifact,
+        metrics: Mapping[str, Any] | None,
+        tables: Mapping[str, str],
+        staged: list[str],
+    ) -> None:
+        """Show `model`, and of its `tables` (name: fingerprint) those held already or `staged`.
+
+        Each step may be repeated, so the next run finishes what an interrupted one began.
+        """
+        kept = {name: entry for name, entry in self.state["tables"].items() if name in tables}
+        kept = {name: entry for name, entry in kept.items() if self.holds(name, tables[name])}
+        stale = [name for name in TABLES if name not in kept]
+        if not self.is_empty and self.state["model"] != model.fingerprint:
+            stale += REPORTS
+        for name in filter(self.top.exists, stale):
+            (self.top / "previous").remove(name)
+            self.top.move(name, self.top / "previous")
+        self._record(model, kept)
+
+        self._write("config.yaml", to_yaml(config))
+        self._write("history.jsonl", model.folder.read_text("history.jsonl"))
+        for name in staged:
+            (self.artifacts / f"export-{tables[name]}").move(name, self.top)
+            kept[name] = {"fingerprint": tables[name], "files": _sizes(self.top / name)}
+            self._record(model, kept)
+            self.artifacts.remove(f"export-{tables[name]}")
+        if metrics is not None:
+            self.top.write_json("metrics.json", metrics)
+
+    def _record(self, model: Artifact, tables: Mapping[str, Any]) -> None:
+        self.state |= {"model": model.fingerprint, "tables": dict(tables)}
+        self.top.write_json(STATE, self.state)
+
+    def _write(self, name: str, text: str) -> None:
+        if not self.top.exists(name) or self.top.read_text(name) != text:
+            self.top.write_text(name, text)
+
+
+def _sizes(folder: Folder) -> dict[str, int]:
+    return {name: folder.size(name) for name in folder.names()}
