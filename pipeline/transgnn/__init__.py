@@ -8,17 +8,30 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from transgnn import stages
+    from transgnn.cluster.jobs import Job, Jobs
     from transgnn.config.load import load_config
     from transgnn.config.schema import Config
     from transgnn.errors import InputError, RunError
     from transgnn.ingest.example import example
     from transgnn.stages import run
 
-__all__ = ["Config", "InputError", "RunError", "example", "load_config", "run", "stages"]
+__all__ = [
+    "Config",
+    "InputError",
+    "Job",
+    "Jobs",
+    "RunError",
+    "example",
+    "load_config",
+    "run",
+    "stages",
+]
 
 _HOMES = {
     "Config": "config.schema",
     "InputError": "errors",
+    "Job": "cluster.jobs",
+    "Jobs": "cluster.jobs",
     "RunError": "errors",
     "example": "ingest.example",
     "load_config": "config.load",

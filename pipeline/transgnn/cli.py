@@ -18,7 +18,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+jobs = typer.Typer(no_args_is_help=True, help="List, follow and stop the jobs on a cluster.")
+app.add_typer(jobs, name="jobs")
 
+Address = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="The cluster's dashboard. By default RAY_ADDRESS."),
+]
 Arguments = Annotated[
     list[str] | None,
     typer.Argument(metavar="[CONFIG.yaml | RUN_FOLDER] [key=value ...]", show_default=False),
@@ -102,14 +108,77 @@ def export(arguments: Arguments = None) -> None:
 
 
 @app.command()
+def check(arguments: Arguments = None) -> None:
+    """Check the config, the inputs, the storage and the cluster."""
+    transgnn.stages.check(_config(arguments))
+    print("ok")
+
+
+@app.command()
+def tune(arguments: Arguments = None) -> None:
+    """Search tune.space, and write the best config."""
+    config = _config(arguments)
+    found = transgnn.stages.tune(config)
+    settings = " ".join(f"{key}={value}" for key, value in found["best"]["settings"].items())
+    print(f"best: {found['metric']} {found['best']['score']:.4f} with {settings}")
+    print(f"config: {config.output}/best.yaml")
+
+
+@app.command()
+def submit(
+    arguments: Arguments = None,
+    address: Address = None,
+    stage: Annotated[str, typer.Option(help="The command that the job runs.")] = "run",
+    wait: Annotated[bool, typer.Option(help="Show the log, and exit as the job does.")] = True,
+) -> None:
+    """Start a job on a Ray cluster, and print its id."""
+    config, cluster = _config(arguments), transgnn.Jobs(address)
+    job = cluster.submit(config, stage=stage)
+    print(job.id, flush=True)
+    if wait:
+        raise typer.Exit(cluster.wait(job.id).exit_code or 0)
+
+
+@jobs.command("list")
+def list_jobs(address: Address = None) -> None:
+    """Print each job's id, status, stage and output."""
+    for job in transgnn.Jobs(address).list():
+        print(f"{job.id}  {job.status:9}  {job.stage:10}  {job.output}")
+
+
+@jobs.command()
+def status(job: str, address: Address = None) -> None:
+    """Print pending, running, succeeded, failed or stopped."""
+    print(transgnn.Jobs(address).status(job).status)
+
+
+@jobs.command()
+def logs(
+    job: str,
+    address: Address = None,
+    follow: Annotated[bool, typer.Option("--follow", help="Go on until the job ends.")] = False,
+) -> None:
+    """Print a job's log."""
+    cluster = transgnn.Jobs(address)
+    for text in cluster.follow(job) if follow else [cluster.logs(job)]:
+        print(text, end="", flush=True)
+
+
+@jobs.command()
+def stop(job: str, address: Address = None) -> None:
+    """Stop a job. Submitting it again continues it."""
+    print(transgnn.Jobs(address).stop(job).status)
+
+
+@app.command()
 def example(folder: str, nodes: int = 2000, degree: int = 10, features: int = 32) -> None:
     """Write the tables of a generated graph, and a config for them."""
     print(transgnn.example(folder, nodes=nodes, degree=degree, features=features))
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     try:
-        app()
+        app(arguments)
     except (InputError, RunError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -11,6 +11,7 @@ from transgnn.config.load import to_yaml
 from transgnn.config.schema import Config
 from transgnn.errors import InputError
 from transgnn.storage.artifact import FORMATS, Artifact, check_format
+from transgnn.storage.cache import Cache
 from transgnn.storage.folder import Folder
 
 STATE = "run.json"
@@ -18,12 +19,19 @@ TABLES = ("embeddings", "predictions", "samples")
 REPORTS = ("config.yaml", "metrics.json", "history.jsonl")
 
 
+def folders(config: Config) -> dict[str, Folder]:
+    """Return the folders that a run writes to, by their settings' names."""
+    cache = Cache(config.cluster.cache.path, config.cluster.cache.size)
+    output = Folder(config.output, cache)
+    prepared = Folder(config.prepared, cache) if config.prepared else output / "prepared"
+    return {"output": output, "prepared": prepared}
+
+
 class RunFolder:
     def __init__(self, config: Config) -> None:
-        """The caller holds the folder's lock."""
-        self.top = Folder(config.output)
+        """This only reads. A caller that goes on to write holds the folder's lock."""
+        self.top, self.prepared = folders(config).values()
         self.artifacts = self.top / "artifacts"
-        self.prepared = Folder(config.prepared) if config.prepared else self.top / "prepared"
         self.state: dict[str, Any] = {"format": FORMATS["run"], "model": None, "tables": {}}
         if self.top.exists(STATE):
             self.state = self.top.read_json(STATE)
@@ -40,6 +48,7 @@ class RunFolder:
         return self.state["model"] is None
 
     def begin(self, config: Config) -> None:
+        self._finish_move()
         if self.is_empty:
             self.top.write_json(STATE, self.state)
             text = to_yaml(config)
@@ -75,15 +84,15 @@ class RunFolder:
             stale += REPORTS
         for name in filter(self.top.exists, stale):
             (self.top / "previous").remove(name)
-            self.top.move(name, self.top / "previous")
+            self._move(name, source="", target="previous")
         self._record(model, kept)
 
         self._write("config.yaml", to_yaml(config))
         self._write("history.jsonl", model.folder.read_text("history.jsonl"))
         for name in staged:
-            (self.artifacts / f"export-{tables[name]}").move(name, self.top)
-            kept[name] = {"fingerprint": tables[name], "files": _sizes(self.top / name)}
-            self._record(model, kept)
+            files = _sizes(self.staging(name, tables[name]))
+            self.state["tables"][name] = {"fingerprint": tables[name], "files": files}
+            self._move(name, source=f"artifacts/export-{tables[name]}", target="")
             self.artifacts.remove(f"export-{tables[name]}")
         if metrics is not None:
             self.top.write_json("metrics.json", metrics)
@@ -91,6 +100,19 @@ class RunFolder:
     def _record(self, model: Artifact, tables: Mapping[str, Any]) -> None:
         self.state |= {"model": model.fingerprint, "tables": dict(tables)}
         self.top.write_json(STATE, self.state)
+
+    def _move(self, name: str, source: str, target: str) -> None:
+        """Note the move first: in an object store it goes file by file, and may be cut off."""
+        self.state["moving"] = {"name": name, "source": source, "target": target}
+        self.top.write_json(STATE, self.state)
+        self._finish_move()
+
+    def _finish_move(self) -> None:
+        if moving := self.state.pop("moving", None):
+            source = self.top / moving["source"]
+            if source.exists(moving["name"]):
+                source.move(moving["name"], self.top / moving["target"])
+            self.top.write_json(STATE, self.state)
 
     def _write(self, name: str, text: str) -> None:
         if not self.top.exists(name) or self.top.read_text(name) != text:

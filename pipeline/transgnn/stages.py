@@ -8,42 +8,47 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from transgnn.config.load import Source, load_config
+from transgnn.config.schema import Config
+from transgnn.errors import InputError
+from transgnn.execution.executor import Executor, Work
 
 if TYPE_CHECKING:
     from transgnn.pipeline import Pipeline
 
-__all__ = ["evaluate", "export", "ingest", "preprocess", "run", "train"]
+__all__ = ["check", "evaluate", "export", "ingest", "preprocess", "run", "train", "tune"]
+
+_WORK: tuple[Work, ...] = ("ingest", "preprocess", "train", "export")
 
 
 def ingest(config: Source = None, *overrides: str) -> str:
     """Read the tables into the graph store, and return its folder."""
-    with _pipeline(config, overrides) as pipeline:
+    with _pipeline(config, overrides, "ingest") as pipeline:
         return str(pipeline.store.folder)
 
 
 def preprocess(config: Source = None, *overrides: str) -> dict[str, str]:
     """Make the samples and encodings that the model needs, and return their folders."""
-    with _pipeline(config, overrides) as pipeline:
+    with _pipeline(config, overrides, "preprocess") as pipeline:
         parts = pipeline.seen.parts | pipeline.prepared.parts
         return {kind: str(part.folder) for kind, part in parts.items()}
 
 
 def train(config: Source = None, *overrides: str) -> str:
     """Train the model, and return its folder."""
-    with _pipeline(config, overrides) as pipeline:
+    with _pipeline(config, overrides, "train") as pipeline:
         pipeline.publish(evaluate=False, export=False)
         return str(pipeline.model.folder)
 
 
 def evaluate(config: Source = None, *overrides: str) -> dict[str, Any]:
     """Score the model by exact inference, and return what metrics.json holds."""
-    with _pipeline(config, overrides) as pipeline:
+    with _pipeline(config, overrides, "export") as pipeline:
         return pipeline.publish(evaluate=True, export=False)
 
 
 def export(config: Source = None, *overrides: str) -> dict[str, Any]:
     """Write embeddings and predictions as Parquet, and return what metrics.json holds."""
-    with _pipeline(config, overrides) as pipeline:
+    with _pipeline(config, overrides, "export") as pipeline:
         return pipeline.publish(evaluate=True, export=True)
 
 
@@ -52,22 +57,57 @@ def run(config: Source = None, *overrides: str) -> dict[str, Any]:
     return export(config, *overrides)
 
 
-@contextmanager
-def _pipeline(source: Source, overrides: tuple[str, ...]) -> Iterator["Pipeline"]:
-    """Imports wait until here, so that a mistake in the config is reported at once."""
-    config = load_config(source, *overrides)
-
-    from transgnn.ingest.stage import check_inputs
-
-    check_inputs(config)
+def check(config: Source = None, *overrides: str) -> None:
+    """Raise an `InputError` if the inputs, the storage or the cluster would stop a run."""
+    loaded = load_config(config, *overrides)
 
     from transgnn.cluster.connect import executor_for
-    from transgnn.pipeline import Pipeline
-    from transgnn.run_folder import RunFolder
-    from transgnn.storage.folder import Folder
+    from transgnn.preflight import check_files, check_machines
+
+    check_files(loaded)
+    with executor_for(loaded):
+        check_machines(loaded, _WORK)
+
+
+def tune(config: Source = None, *overrides: str) -> dict[str, Any]:
+    """Search `tune.space`, write the best config to best.yaml; return what trials.json holds."""
+    from transgnn.cluster.connect import resolve_address
+    from transgnn.config.variants import variants
+
+    loaded = load_config(config, *overrides)
+    drawn = variants(loaded)
+    if loaded.cluster.address == "none":
+        raise InputError("tuning needs Ray, but cluster.address is none.\nSet it to local.")
+    if resolve_address(loaded) == "none":
+        loaded = load_config(loaded, "cluster.address=local")
+    with _started(loaded, "train") as executor:
+        from transgnn import tuning
+
+        return tuning.tune(loaded, drawn, executor)
+
+
+@contextmanager
+def _pipeline(source: Source, overrides: tuple[str, ...], last: Work) -> Iterator["Pipeline"]:
+    config = load_config(source, *overrides)
+    with _started(config, last) as executor:
+        from transgnn.pipeline import Pipeline
+        from transgnn.run_folder import RunFolder
+
+        yield Pipeline(config, RunFolder(config), executor)
+
+
+@contextmanager
+def _started(config: Config, last: Work) -> Iterator[Executor]:
+    """Check all that the work up to `last` needs, and hold the output.
+
+    Imports wait until here, so that a mistake in the config is reported at once.
+    """
+    from transgnn.cluster.connect import executor_for
+    from transgnn.preflight import check_files, check_machines
+    from transgnn.run_folder import folders
     from transgnn.storage.lock import locked
 
-    with locked(Folder(config.output), wait=False):
-        folder = RunFolder(config)
-        with executor_for(config) as executor:
-            yield Pipeline(config, folder, executor)
+    check_files(config)
+    with locked(folders(config)["output"], wait=False), executor_for(config) as executor:
+        check_machines(config, _WORK[: _WORK.index(last) + 1])
+        yield executor

@@ -9,12 +9,16 @@ from transgnn.config.schema import Config
 from transgnn.execution.executor import Executor
 
 
+def in_job() -> bool:
+    """Return whether the Ray Jobs API started this process. It then sets RAY_ADDRESS too."""
+    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
 def resolve_address(config: Config) -> str:
     """Return `none`, `local` or a cluster's address."""
     if config.cluster.address != "auto":
         return config.cluster.address
-    # Ray's job supervisor gives both variables to the command that it runs.
-    if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:
+    if in_job():
         return os.environ["RAY_ADDRESS"]
     return "local" if config.train.workers > 1 else "none"
 

@@ -9,15 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any
 
 from transgnn.cluster.environment import environment
 from transgnn.config.load import Source, load_config, to_yaml
 from transgnn.errors import InputError, RunError, suggestion
 from transgnn.progress import say
 
-JobStage = Literal["run", "check", "ingest", "preprocess", "train", "evaluate", "export", "tune"]
-
+STAGES = ("run", "check", "ingest", "preprocess", "train", "evaluate", "export", "tune")
 PACKAGE = Path(__file__).parents[1]
 REQUEST_SECONDS = (5, 120)  # to connect, and to be answered
 POLL_SECONDS = 1.0
@@ -49,13 +48,13 @@ class Jobs:
         with self._asking(), environment(dict.fromkeys(variables)):
             self._client = _client(self.address)
 
-    def submit(self, config: Source = None, *overrides: str, stage: JobStage = "run") -> Job:
+    def submit(self, config: Source = None, *overrides: str, stage: str = "run") -> Job:
         """Start `stage` with this copy of the code and the resolved config, and return at once.
 
         Data is not sent: the inputs and `output` must be where every node can reach them.
         """
-        if stage not in get_args(JobStage):
-            raise InputError(f'"{stage}" is not a stage.\n{suggestion(stage, get_args(JobStage))}')
+        if stage not in STAGES:
+            raise InputError(f'"{stage}" is not a stage.\n{suggestion(stage, STAGES)}')
         resolved = load_config(config, *overrides, "cluster.address=auto")
         # Ray uploads these two folders, never the user's, so neither data nor a .gitignore
         # matters. They are apart so that nodes keep compiled kernels from one job to the next.
@@ -151,7 +150,7 @@ class Jobs:
             yield
         except AuthenticationError:
             raise InputError(
-                f"the cluster at {self.address} refuses this machine's token, or there is none.\n"
+                f"this machine has no token, or a wrong one, for the cluster at {self.address}.\n"
                 "Set RAY_AUTH_TOKEN to the cluster's, or RAY_AUTH_MODE=disabled if it has none."
             ) from None
         except (ConnectionError, RequestException):

@@ -18,9 +18,7 @@ def nodes() -> list[Node]:
 
 
 def name_of(node: Node) -> str:
-    return (
-        f"node {node['NodeID'][:8]} ({node['NodeManagerHostname']}, {node['NodeManagerAddress']})"
-    )
+    return "node {NodeID:.8} ({NodeManagerHostname}, {NodeManagerAddress})".format_map(node)
 
 
 def ask(asked: Sequence[Node], question: Callable[[], Answer]) -> list[tuple[Node, Answer]]:

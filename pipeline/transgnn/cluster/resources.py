@@ -4,7 +4,7 @@ import os
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import ray
 from ray.util.placement_group import placement_group, remove_placement_group
@@ -13,7 +13,7 @@ from transgnn.cluster.embedded import LABEL
 from transgnn.cluster.nodes import Node, nodes
 from transgnn.config.schema import Config
 from transgnn.errors import InputError
-from transgnn.execution.executor import Stage
+from transgnn.execution.executor import Work
 from transgnn.execution.threads import num_threads
 from transgnn.progress import say
 
@@ -75,24 +75,25 @@ def is_embedded() -> bool:
     return any(LABEL in node["Labels"] for node in nodes())
 
 
-def trains_on_gpus(config: Config) -> bool:
-    if config.train.device == "auto":
-        return sum(node["Resources"].get("GPU", 0) for node in nodes()) >= config.train.workers
-    return config.train.device == "cuda"
+def _takes_gpu(config: Config, stage: Work) -> bool:
+    device, present = config.train.device, sum(node["Resources"].get("GPU", 0) for node in nodes())
+    if stage == "train":
+        return device == "cuda" or (device == "auto" and present >= config.train.workers)
+    return stage == "export" and device != "cpu" and present > 0
 
 
-def least_request(config: Config, stage: Stage | Literal["train"]) -> Request:
+def least_request(config: Config, stage: Work) -> Request:
     """Return the request of `stage` with one CPU in place of `auto`."""
     asked = getattr(config.cluster, stage)
     gpus: Any = getattr(asked, "gpus", "auto")
     if gpus == "auto":
-        gpus = int(stage in ("train", "export") and trains_on_gpus(config))
+        gpus = int(_takes_gpu(config, stage))
     cpus = 1 if asked.cpus == "auto" else asked.cpus
     return Request(cpus, gpus, asked.memory, asked.resources)
 
 
-def request(config: Config, stage: Stage | Literal["train"], *, sharded: bool = False) -> Request:
-    """Return the request of `stage`, where `auto` is the most CPUs that the nodes allow."""
+def request(config: Config, stage: Work, *, count: int = 1, sharded: bool = False) -> Request:
+    """Return the request of `stage`, where `auto` is the most CPUs at which `count` of it fit."""
     least = least_request(config, stage)
     usable = [node for node in nodes() if least.room_on(node)]
     if getattr(config.cluster, stage).cpus != "auto" or not usable:
@@ -106,7 +107,6 @@ def request(config: Config, stage: Stage | Literal["train"], *, sharded: bool = 
         most = min(most, num_threads())  # it counts a CPU for each worker, even beyond the cores
     if sharded or not is_embedded():
         most = min(most, MAX_AUTO_CPUS)
-    count = config.train.workers if stage == "train" else 1
     sizes = (replace(least, cpus=cpus) for cpus in range(most, 1, -1))
     return next((size for size in sizes if size.room() >= count), least)
 
@@ -139,7 +139,7 @@ def wait_for_room(wanted: Request, count: int, seconds: float) -> int:
     return min(wanted.room(), count)
 
 
-def require(config: Config, stage: Stage | Literal["train"]) -> None:
+def require(config: Config, stage: Work) -> None:
     """Refuse a stage that the cluster cannot hold, after a wait if the cluster can grow."""
     wanted, count = least_request(config, stage), config.train.workers if stage == "train" else 1
     if wanted.room() >= count:

@@ -50,7 +50,8 @@ TRAIN_SETTINGS = {
 
 def train(config: Config, relay: Relay, work: Callable[[], None]) -> None:
     require(config, "train")
-    wanted, workers, losses = request(config, "train"), config.train.workers, 0
+    workers, losses = config.train.workers, 0
+    wanted = request(config, "train", count=workers)
     if config.train.device == "auto" and not wanted.gpus and ray.cluster_resources().get("GPU"):
         warn(f"training on CPUs, as there are fewer GPUs than train.workers={workers}")
     while True:

@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
-from pydantic import ByteSize, Field
+from pydantic import AfterValidator, ByteSize, Field
 
 from transgnn.config.section import Auto, Section
+from transgnn.storage.cache import DEFAULT_SIZE
 
 
 class Resources(Section):
@@ -18,13 +19,19 @@ class Resources(Section):
 
 class GpuResources(Resources):
     gpus: Annotated[int, Field(ge=0, le=1)] | Auto = "auto"
-    """GPUs for each task. `auto` takes one for export if training does, and else none."""
+    """GPUs for each task. With `auto`, export takes one unless `train.device` is `cpu`."""
+
+
+def _check_absolute(path: str) -> str:
+    if not path.startswith(("/", "~")):
+        raise ValueError("it must start with / or ~, to mean the same on every machine")
+    return path
 
 
 class Cache(Section):
-    path: str | None = None
+    path: Annotated[str, AfterValidator(_check_absolute)] | None = None
     """Where each machine keeps copies of remote files. By default in its temporary folder."""
-    size: ByteSize = ByteSize(50 * 2**30)
+    size: ByteSize = ByteSize(DEFAULT_SIZE)
     """The size above which the copies that were used longest ago are removed."""
 
 

@@ -2,6 +2,8 @@
 
 import copy
 import os
+import posixpath
+import re
 import typing
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -16,6 +18,8 @@ from transgnn.config.section import IsPath, Section, dump
 from transgnn.errors import InputError, suggestion
 
 Source = Config | Mapping[str, Any] | str | os.PathLike[str] | None
+
+SECRET_IN_URL = re.compile(r"://[^/@:]+:[^@]*@|[?&](x-\w+-)?sig(nature)?=", re.IGNORECASE)
 
 
 class _Yaml(yaml.SafeLoader):
@@ -33,7 +37,7 @@ class _Yaml(yaml.SafeLoader):
 
 
 for _tag in ("bool", "int", "float", "timestamp"):
-    _Yaml.add_constructor(f"tag:yaml.org,2002:{_tag}", _Yaml.construct_yaml_str)
+    _Yaml.add_constructor(f"tag:yaml.org,2002:{_tag}", _Yaml.construct_scalar)
 
 
 def load_config(source: Source = None, *overrides: str) -> Config:
@@ -72,17 +76,24 @@ def settings(section: type[Section] = Config, prefix: str = "") -> Iterator[tupl
             yield prefix + name, field
 
 
-def _read(source: str) -> tuple[dict[str, Any], str]:
-    import fsspec
+def takes_fractions(key: str) -> bool:
+    return any(float in _parts(field.annotation) for name, field in settings() if name == key)
 
-    files, path = fsspec.core.url_to_fs(source)
-    is_run = files.isdir(path)
-    origin = f"{source.rstrip('/')}/config.yaml" if is_run else source
+
+def _read(source: str) -> tuple[dict[str, Any], str]:
+    from transgnn.storage.folder import Folder
+
+    source = _located(source, str(Path.cwd()), "the config's URL")
+    parent, _, name = source.rpartition("/")
+    origin = source
     try:
-        tree = yaml.load(files.cat_file(f"{path}/config.yaml" if is_run else path), _Yaml)
+        is_run = Folder(source).exists("config.yaml") if "://" in source else Path(source).is_dir()
+        base, name = (source, "config.yaml") if is_run else (parent or "/", name)
+        origin = f"{base}/{name}".removeprefix(f"{Path.cwd()}/")
+        tree = yaml.load(Folder(base).read_bytes(name), _Yaml)
     except OSError as error:
         raise InputError(
-            f"{origin} cannot be read ({error.strerror or 'not found'}).\n"
+            f"{origin} cannot be read ({error.strerror or error}).\n"
             "Name a YAML file or a run's folder; `transgnn example FOLDER` writes a config."
         ) from None
     except yaml.YAMLError as error:
@@ -95,10 +106,8 @@ def _read(source: str) -> tuple[dict[str, Any], str]:
             f"{origin} is not a config.\nIt must hold lines such as `output: runs/first`."
         )
     tree = tree or {}
-    folder = path if is_run else path.rpartition("/")[0] or "/"
-    base = files.unstrip_protocol(folder).removeprefix("file://")
     _anchor_paths(tree, Config, base)
-    if is_run and files.exists(f"{path}/run.json"):
+    if is_run and Folder(base).exists("run.json"):
         tree["output"] = base  # the folder may have moved since the run
     return tree, origin
 
@@ -139,15 +148,28 @@ def _section_of(field: FieldInfo) -> type[Section] | None:
     return None
 
 
+def _located(path: str, base: str, key: str) -> str:
+    """Return `path`, which may be relative to `base`, as an absolute path or a URL."""
+    if SECRET_IN_URL.search(path):  # a config is written to the run's folder, and paths to logs
+        raise InputError(
+            f"{key} holds a password or a signature.\n"
+            "Remove it, and give the nodes credentials, as in AWS_SECRET_ACCESS_KEY."
+        )
+    path = path.removeprefix("file://")
+    if "://" in path:
+        return path.rstrip("/")
+    if "://" in base and not Path(path).expanduser().is_absolute():
+        protocol, _, folder = base.partition("://")
+        return f"{protocol}://{posixpath.normpath(f'{folder}/{path}')}"
+    return os.path.normpath(Path(base, Path(path).expanduser()))
+
+
 def _anchor_paths(tree: dict[str, Any], section: type[Section], base: str) -> None:
     def anchor(path: Any) -> Any:
         if isinstance(path, list | tuple):
             return [anchor(item) for item in path]
-        if not isinstance(path, str | os.PathLike) or "://" in str(path):
-            return path
-        if "://" in base and not Path(path).is_absolute():
-            return f"{base}/{path}"
-        return os.path.normpath(Path(base, Path(path).expanduser()))
+        is_path = isinstance(path, str | os.PathLike)
+        return _located(os.fspath(path), base, f"a URL in {name}") if is_path else path
 
     for name, field in section.model_fields.items():
         inner = _section_of(field)

@@ -6,6 +6,7 @@ from transgnn.config.cluster import Cluster
 from transgnn.config.data import Data
 from transgnn.config.learning import Encodings, Export, Loader, Model, Samples, Task, Train
 from transgnn.config.section import Location, Section
+from transgnn.config.tune import Tune
 
 
 class Config(Section):
@@ -26,6 +27,7 @@ class Config(Section):
     train: Train = Train()
     cluster: Cluster = Cluster()
     export: Export = Export()
+    tune: Tune = Tune()
 
     @model_validator(mode="after")
     def _fit_together(self) -> "Config":

@@ -6,6 +6,7 @@ from typing import Literal, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Stage = Literal["ingest", "preprocess", "export"]
+Work = Stage | Literal["train"]  # all that asks for resources
 
 
 class Executor:

@@ -32,6 +32,7 @@ FORMATS = {
     "outputs": 1,
     "export": 1,
     "run": 1,
+    "trials": 1,
 }
 
 Facts = dict[str, Any]

@@ -68,11 +68,14 @@ class Folder:
         self._files.remove(self._at(name))
 
     def move(self, name: str, to: "Folder") -> None:
-        """Move a file or a folder into `to`, which must not hold that name."""
+        """Move a file or a folder into `to`, which may hold only what a cut-off move left."""
         self._files.move(self._at(name), to._at(name))
 
+    def read_bytes(self, name: str) -> bytes:
+        return self._files.read(self._at(name))
+
     def read_text(self, name: str) -> str:
-        return self._files.read(self._at(name)).decode()
+        return self.read_bytes(name).decode()
 
     def write_text(self, name: str, text: str) -> None:
         with self.writing(name) as path:

@@ -1,0 +1,28 @@
+# The image of every node. From the root of a checkout:
+#   docker build -f jobs/Dockerfile --target cpu -t transgnn:cpu .
+#   docker build -f jobs/Dockerfile --target gpu -t transgnn:gpu .
+FROM python:3.11-slim AS base
+# KubeRay's probes call wget, and Triton compiles its launchers with gcc.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev wget \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --create-home --uid 1000 ray
+ENV PIP_NO_CACHE_DIR=1 RAY_USAGE_STATS_ENABLED=0
+WORKDIR /opt/transgnn
+COPY pyproject.toml constraints.txt README.md ./
+COPY pipeline pipeline
+COPY jobs/*.py jobs/
+
+FROM base AS cpu
+# To leave out torch's CUDA libraries, pass the index of its CPU builds with --build-arg.
+ARG PIP_EXTRA_INDEX_URL
+RUN pip install --constraint constraints.txt ".[s3]"
+USER 1000
+
+FROM base AS gpu
+# Both FAISS packages install into one folder, so the first must go before the second comes.
+RUN pip install --constraint constraints.txt ".[s3]" \
+    && pip uninstall --yes faiss-cpu \
+    && pip install --constraint constraints.txt faiss-gpu
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+USER 1000

@@ -1,0 +1,6 @@
+# For a plain `ray job submit`, run from the root of a checkout:
+#   ray job submit --runtime-env jobs/runtime-env.yaml -- python run.py s3://BUCKET/config.yaml
+# Only code is uploaded. The config, the inputs and the output must be on shared storage.
+working_dir: jobs
+py_modules: [pipeline/transgnn]
+excludes: [__pycache__]

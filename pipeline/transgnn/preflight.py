@@ -1,0 +1,74 @@
+"""The checks that come before any long work."""
+
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from transgnn.cluster.connect import in_job, resolve_address
+from transgnn.config.schema import Config
+from transgnn.errors import InputError
+from transgnn.execution.executor import Work
+from transgnn.ingest.files import find_files
+from transgnn.ingest.stage import check_inputs
+from transgnn.run_folder import RunFolder, folders
+from transgnn.storage.bucket import reaching
+from transgnn.storage.folder import Folder
+
+CHECK_STORE = "Check the bucket's name, and the credentials and endpoint in the AWS_ variables."
+
+
+def check_files(config: Config) -> None:
+    """Check that this machine can read the inputs and write the results."""
+    _check_inputs(config, on_cluster=in_job())
+    for key, folder in _written(config).items():
+        probe = f".check-{uuid.uuid4().hex}"
+        try:
+            folder.write_text(probe, "")
+            folder.remove(probe)
+        except OSError as error:
+            cure = CHECK_STORE if folder.is_remote else f"Set {key} to a folder that can."
+            raise InputError(
+                f"{key}: {folder} cannot be written ({error.strerror or error}).\n{cure}"
+            ) from None
+    RunFolder(config)  # which refuses a folder that holds something else
+
+
+def check_machines(config: Config, stages: Sequence[Work]) -> None:
+    """Check that `stages` can run. Where they use Ray, this process must be connected."""
+    if not RunFolder(config).is_empty:
+        # The model may be up to date, and so need no trainers. If not, training checks for them.
+        stages = [stage for stage in stages if stage != "train"]
+    if resolve_address(config) != "none":
+        from transgnn.cluster.check import check_cluster
+
+        inputs = partial(_check_inputs, config, on_cluster=True)
+        check_cluster(config, stages, list(_written(config).values()), inputs)
+    elif "train" in stages and config.train.device == "cuda":
+        from transgnn.loader.arrays import choose_device
+
+        choose_device("cuda")
+
+
+def _written(config: Config) -> dict[str, Folder]:
+    return {key: folder for key, folder in folders(config).items() if getattr(config, key)}
+
+
+def _check_inputs(config: Config, on_cluster: bool) -> None:
+    tables = {"data.nodes.path": config.data.nodes, "data.edges.path": config.data.edges}
+    for key, path in ((key, path) for key, table in tables.items() if table for path in table.path):
+        if "://" in path:
+            try:
+                with reaching(path) as (files, inner), suppress(FileNotFoundError):
+                    files.info(inner)
+            except OSError as error:
+                raise InputError(f"{key}: {error}.\n{CHECK_STORE}") from None
+        elif on_cluster:
+            try:
+                find_files([path], key)
+            except InputError:
+                raise InputError(
+                    f"{key}: the cluster has no {path}, and a job is not sent its data.\n"
+                    "Move it to a folder that every node mounts, or to s3://."
+                ) from None
+    check_inputs(config)
