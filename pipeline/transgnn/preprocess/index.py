@@ -2,7 +2,6 @@
 
 import math
 import os
-from dataclasses import dataclass
 from functools import lru_cache
 
 import faiss
@@ -96,12 +95,6 @@ def _main_directions(x: Features) -> ndarray:
     return basis @ np.linalg.qr(random.standard_normal((MAX_WIDTH, MAX_WIDTH), np.float32))[0]
 
 
-@dataclass(frozen=True)
-class Effort:
-    probes: int  # cells visited, or the length of HNSW's queue
-    candidates: int  # rescored exactly
-
-
 @lru_cache(maxsize=1)
 def _read(path: str, written: int) -> faiss.Index:
     return faiss.read_index(path)
@@ -125,7 +118,7 @@ class Index:
             except RuntimeError:
                 pass  # a flat index has nothing to tune
 
-    def candidates(self, queries: ndarray, effort: Effort) -> ndarray:
+    def candidates(self, queries: ndarray, probes: int, count: int) -> ndarray:
         if self.knob:
-            faiss.ParameterSpace().set_index_parameter(self.index, self.knob, effort.probes)
-        return self.index.search(_project(queries, self.projection), effort.candidates)[1]
+            faiss.ParameterSpace().set_index_parameter(self.index, self.knob, probes)
+        return self.index.search(_project(queries, self.projection), count)[1]

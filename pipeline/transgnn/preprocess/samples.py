@@ -1,8 +1,10 @@
 """Attention sampling: each node's top k of S + alpha * (A + I) @ S."""
 
 import math
-from dataclasses import asdict, replace
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
 from numpy import ndarray
@@ -11,7 +13,8 @@ from transgnn.config.learning import Samples
 from transgnn.execution.executor import Executor
 from transgnn.execution.shards import fill
 from transgnn.graph.prepared import Prepared
-from transgnn.preprocess.index import Effort, Index, exact_candidates, write_index
+from transgnn.preprocess.gpu_search import SPARE, gpu_candidates, keys_on_gpu, suits_gpu
+from transgnn.preprocess.index import Index, exact_candidates, write_index
 from transgnn.preprocess.space import CHUNK_VALUES, Space, chunks
 from transgnn.storage.artifact import SCRATCH, Facts
 from transgnn.storage.folder import Folder
@@ -22,44 +25,58 @@ RECALL_ROWS = 2000
 MAX_CANDIDATES_PER_SAMPLE = 32
 
 
-def is_exact(settings: Samples, num_nodes: int, width: int) -> bool:
-    small = num_nodes <= ALWAYS_EXACT or num_nodes**2 * max(width, 64) <= EXACT_PRODUCTS
-    return settings.index == "exact" or (settings.index == "auto" and small) or not settings.k
+@dataclass(frozen=True)
+class Search:
+    method: Literal["exact", "gpu", "index"]
+    candidates: int  # rescored exactly; one of them may be the node itself
+    probes: int = 0  # cells that the index visits, or the length of HNSW's queue
+    recall: float = 1.0
+
+    def __call__(self, space: Space, nodes: ndarray, queries: ndarray) -> tuple[ndarray, ndarray]:
+        if self.method == "index":
+            found = Index(space.folder).candidates(queries, self.probes, self.candidates)
+        elif self.method == "gpu":
+            found = gpu_candidates(space.folder, queries, self.candidates)
+        else:
+            found = exact_candidates(space.keys(), queries, self.candidates)
+        return space.best(nodes, queries, found)
 
 
 def make_samples(
-    prepared: Prepared, settings: Samples, executor: Executor, folder: Folder
+    prepared: Prepared, settings: Samples, allow_gpu: bool, executor: Executor, folder: Folder
 ) -> Facts:
     space = Space(prepared, settings, folder / SCRATCH)
-    effort, recall = executor.call("preprocess", partial(_set_up, space))
-    work = partial(_search, space, effort)
-    fill(executor, "preprocess", "samples", work, prepared.graph.num_nodes, folder)
-    return {"recall": recall, "exact": effort is None} | (asdict(effort) if effort else {})
+    try:
+        search = executor.call("preprocess", partial(_set_up, space, allow_gpu))
+        work = partial(_shard, space, search)
+        fill(executor, "preprocess", "samples", work, prepared.graph.num_nodes, folder)
+    finally:
+        keys_on_gpu.cache_clear()
+    return asdict(search)
 
 
-def _set_up(space: Space) -> tuple[Effort | None, float]:
+def _set_up(space: Space, allow_gpu: bool) -> Search:
     space.write_keys()
-    if is_exact(space.settings, *space.keys().shape):
-        return None, 1.0
-    if not space.folder.exists("effort.json"):
-        write_index(space.keys(), space.settings.index, space.folder)
-        effort, recall = _tune(space)
-        space.folder.write_json("effort.json", [asdict(effort), recall])
-    knobs, recall = space.folder.read_json("effort.json")
-    return Effort(**knobs), recall
+    keys, settings = space.keys(), space.settings
+    (num_nodes, width), exact = keys.shape, Search("exact", settings.k + 1)
+    if settings.index in ("auto", "exact") or not settings.k:
+        small = num_nodes <= ALWAYS_EXACT or num_nodes**2 * max(width, 64) <= EXACT_PRODUCTS
+        if small or not settings.k:
+            return exact
+        if allow_gpu and suits_gpu(keys, settings.k):
+            on_gpu = Search("gpu", exact.candidates + SPARE)
+            return replace(on_gpu, recall=float(_recall_meter(space)(on_gpu).mean()))
+        if settings.index == "exact":
+            return exact
+    if not space.folder.exists("search.json"):
+        write_index(keys, settings.index, space.folder)
+        space.folder.write_json("search.json", asdict(_tune(space)))
+    return Search(**space.folder.read_json("search.json"))
 
 
-def _search(space: Space, effort: Effort | None, shard: range) -> dict[str, ndarray]:
-    keys, found = space.keys(), []
-    index = Index(space.folder) if effort else None
-    count = effort.candidates if effort else space.settings.k + 1  # one may be the node itself
-    for nodes in chunks(shard, max(keys.shape[1], 4 * count)):
-        queries = space.queries(nodes)
-        if index and effort:
-            candidates = index.candidates(queries, effort)
-        else:
-            candidates = exact_candidates(keys, queries, count)
-        found.append(space.best(nodes, queries, candidates))
+def _shard(space: Space, search: Search, shard: range) -> dict[str, ndarray]:
+    width = max(space.keys().shape[1], 4 * search.candidates)
+    found = [search(space, nodes, space.queries(nodes)) for nodes in chunks(shard, width)]
     samples, scores = map(np.concatenate, zip(*found, strict=True))
     return {"samples": samples, "scores": scores}
 
@@ -67,34 +84,33 @@ def _search(space: Space, effort: Effort | None, shard: range) -> dict[str, ndar
 def recall_by_row(scores: ndarray, true_scores: ndarray) -> ndarray:
     """Return the share of each true top k that was found. A tie with the k-th best counts."""
     present = np.isfinite(true_scores)
-    last = np.where(present, true_scores, np.inf).min(1, keepdims=True)
+    last = np.where(present, true_scores, np.finfo(np.float32).max).min(1, keepdims=True)
     hits = (scores >= last - 1e-6 * np.abs(last)).sum(1)
     return np.where(present.any(1), hits / np.maximum(present.sum(1), 1), 1.0)
 
 
-def _tune(space: Space) -> tuple[Effort, float]:
-    """Raise whichever of probes and candidates helps more, until the recall is met or capped."""
-    keys, k, index = space.keys(), space.settings.k, Index(space.folder)
-    num_nodes, width = keys.shape
+def _recall_meter(space: Space) -> Callable[[Search], ndarray]:
+    """Return a function that gives a search's recall on each of some random nodes."""
+    num_nodes, width = space.keys().shape
     rows = min(num_nodes, RECALL_ROWS, max(8 * CHUNK_VALUES // width, 100))
     nodes = np.sort(np.random.default_rng(1).choice(num_nodes, rows, replace=False))
     queries = space.queries(nodes)
-    truth = space.best(nodes, queries, exact_candidates(keys, queries, k + 1))[1]
+    truth = Search("exact", space.settings.k + 1)(space, nodes, queries)[1]
+    return lambda search: recall_by_row(search(space, nodes, queries)[1], truth)
 
-    def measure(effort: Effort) -> ndarray:
-        return recall_by_row(
-            space.best(nodes, queries, index.candidates(queries, effort))[1], truth
-        )
 
-    effort = Effort(min(2, index.max_probes), 2 * k + 1)
-    recall = measure(effort)
+def _tune(space: Space) -> Search:
+    """Raise whichever of probes and candidates helps more, until the recall is met or capped."""
+    k, max_probes, measure = space.settings.k, Index(space.folder).max_probes, _recall_meter(space)
+    search = Search("index", 2 * k + 1, min(2, max_probes))
+    recall = measure(search)
     # Two standard errors to spare, so that the rows not measured meet the target too.
-    while recall.mean() - 2 * recall.std() / math.sqrt(rows) < space.settings.recall:
-        probes = min(math.ceil(1.5 * effort.probes), index.max_probes)
-        candidates = min(math.ceil(1.5 * effort.candidates), MAX_CANDIDATES_PER_SAMPLE * k + 32)
-        steps = (replace(effort, probes=probes), replace(effort, candidates=candidates))
-        tried = [(step, measure(step)) for step in steps if step != effort]
+    while recall.mean() - 2 * recall.std() / math.sqrt(len(recall)) < space.settings.recall:
+        probes = min(math.ceil(1.5 * search.probes), max_probes)
+        candidates = min(math.ceil(1.5 * search.candidates), MAX_CANDIDATES_PER_SAMPLE * k + 32)
+        steps = (replace(search, probes=probes), replace(search, candidates=candidates))
+        tried = [(step, measure(step)) for step in steps if step != search]
         if not tried:
             break
-        effort, recall = max(tried, key=lambda pair: pair[1].mean())
-    return effort, float(recall.mean())
+        search, recall = max(tried, key=lambda pair: pair[1].mean())
+    return replace(search, recall=float(recall.mean()))

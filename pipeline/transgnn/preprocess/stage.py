@@ -46,7 +46,8 @@ def preprocess(config: Config, graph: Graph, root: Folder, executor: Executor) -
         search = dump(config.samples, exclude={"update", "walk_length"})
         if config.samples.similarity == "dot":  # it undoes the scaling, so it depends on it
             search["scaling"] = [[part.shift, part.scale] for part in graph.facts.columns]
-        make = partial(make_samples, prepared, config.samples, executor)
+        allow_gpu = config.train.device != "cpu"
+        make = partial(make_samples, prepared, config.samples, allow_gpu, executor)
         add("samples", edges | features | search, make)
         _warn_of_low_recall(prepared.parts["samples"].facts["recall"], config.samples.recall)
     if "hops" in wanted:

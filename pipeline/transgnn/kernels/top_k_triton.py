@@ -1,0 +1,109 @@
+"""Exact top-k inner products on a GPU, without the [queries, keys] matrix.
+
+A query's k best keys lie in the k tiles of keys with the highest maxima. So the product keeps only
+each tile's maximum, and only the best tiles are scored again.
+"""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+from torch.nn import functional
+
+TILE = 128  # keys
+PLANS = ((256, 3), (128, 2), (64, 1))  # queries in a block and tiles in flight, fastest first
+TILES_PER_PROGRAM = 64
+FAN = 32  # values under one maximum, when the best of many are sought
+MAXIMA = 2**28  # held at a time
+
+
+def top_k_plain(queries: Tensor, keys: Tensor, k: int) -> Tensor:
+    """Return the numbers of each query's k best keys."""
+    return (queries @ keys.T).topk(k).indices
+
+
+def padded(keys: Tensor) -> Tensor:
+    """Return float16 keys in whole tiles. Repeats of the last key change no maximum."""
+    width = max(triton.next_power_of_2(keys.shape[1]), 16)
+    whole = keys.new_zeros(triton.cdiv(len(keys), TILE) * TILE, width, dtype=torch.float16)
+    whole[: len(keys), : keys.shape[1]] = keys
+    whole[len(keys) :] = whole[len(keys) - 1].clone()
+    return whole
+
+
+def top_k(queries: Tensor, keys: Tensor, num_keys: int, k: int) -> Tensor:
+    """Return what `top_k_plain` does, in any order, for keys from `padded`."""
+    tiles, width = len(keys) // TILE, keys.shape[1]
+    block, stages = _fitting(keys.device, width)
+    found = []
+    for chunk in queries.split(max(MAXIMA // max(tiles, k * TILE) // block, 1) * block):
+        some = functional.pad(chunk.half(), (0, width - chunk.shape[1], 0, -len(chunk) % block))
+        maxima = some.new_empty(triton.cdiv(tiles, FAN) * FAN, len(some), dtype=torch.float32)
+        maxima[tiles:] = -torch.inf
+        grid = (len(some) // block, triton.cdiv(tiles, TILES_PER_PROGRAM))
+        sizes = (tiles, width, block, TILE, TILES_PER_PROGRAM)
+        _tile_maxima[grid](some, keys, maxima, *sizes, num_warps=block // 32, num_stages=stages)
+        best = _best(maxima.T[: len(chunk)], min(k, tiles)).contiguous()
+        scores = maxima.new_empty(len(chunk), best.shape[1] * TILE)
+        _rescore[(best.numel(),)](some, keys, best, scores, num_keys, best.shape[1], width, TILE)
+        places = _best(scores, k)
+        found.append(best.gather(1, places // TILE) * TILE + places % TILE)
+    return torch.cat(found)
+
+
+def _fitting(device: torch.device, width: int) -> tuple[int, int]:
+    """Return the first plan that fits in shared memory."""
+    if device.type != "cuda":
+        return PLANS[-1]
+    room = torch.cuda.get_device_properties(device).shared_memory_per_block_optin
+    return next(plan for plan in PLANS if 2 * width * (plan[0] + plan[1] * TILE) + 2048 <= room)
+
+
+def _best(values: Tensor, k: int) -> Tensor:
+    """Return the places of each row's k largest values, by the same argument about maxima."""
+    if values.shape[1] <= 2 * k * FAN:
+        return values.topk(k, sorted=False).indices
+    groups = values.unflatten(1, (-1, FAN)).amax(2).topk(k, sorted=False).indices
+    places = (groups[:, :, None] * FAN + torch.arange(FAN, device=values.device)).flatten(1)
+    return places.gather(1, values.gather(1, places).topk(k, sorted=False).indices)
+
+
+@triton.jit
+def _tile_maxima(
+    queries: tl.tensor,
+    keys: tl.tensor,
+    maxima: tl.tensor,
+    tiles: int,
+    WIDTH: tl.constexpr,
+    BLOCK: tl.constexpr,
+    TILE: tl.constexpr,
+    SPAN: tl.constexpr,
+) -> None:
+    rows, d = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), tl.arange(0, WIDTH)
+    q = tl.load(queries + rows[:, None] * WIDTH + d[None, :])
+    first = tl.program_id(1).to(tl.int64) * SPAN
+    from_keys = keys + first * (TILE * WIDTH) + tl.arange(0, TILE)[None, :] * WIDTH + d[:, None]
+    stride = tl.num_programs(0) * BLOCK
+    into = maxima + first * stride + rows
+    for step in range(tl.minimum(SPAN, tiles - tl.program_id(1) * SPAN)):
+        scores = tl.dot(q, tl.load(from_keys + step * (TILE * WIDTH)))
+        tl.store(into + step * stride, tl.max(scores, 1))
+
+
+@triton.jit
+def _rescore(
+    queries: tl.tensor,
+    keys: tl.tensor,
+    best: tl.tensor,
+    scores: tl.tensor,
+    num_keys: int,
+    per_query: int,
+    WIDTH: tl.constexpr,
+    TILE: tl.constexpr,
+) -> None:
+    pair, d = tl.program_id(0).to(tl.int64), tl.arange(0, WIDTH)
+    q = tl.load(queries + pair // per_query * WIDTH + d).to(tl.float32)
+    rows = tl.load(best + pair) * TILE + tl.arange(0, TILE)
+    score = tl.sum(tl.load(keys + rows[:, None] * WIDTH + d[None, :]) * q[None, :], 1)
+    score = tl.where(rows < num_keys, score, float("-inf"))
+    tl.store(scores + pair * TILE + tl.arange(0, TILE), score)
