@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+import torch
+from scipy.sparse.csgraph import shortest_path
+
+from small_graphs import adjacency, batch_of, model_on, random_edges, scratch, store
+from transgnn.execution import shards
+from transgnn.execution.executor import Executor
+from transgnn.infer.embed import make_outputs
+from transgnn.infer.evaluate import homophily
+from transgnn.loader.arrays import mixed_precision
+from transgnn.models import layerwise
+from transgnn.models.learner import WEIGHTS, SavedModel
+from transgnn.train import refresh as refreshing
+from transgnn.train.checkpoint import write_weights
+from transgnn.train.group import Group
+
+NODES = 70
+EDGES = np.concatenate([random_edges(NODES - 3, 90), [(0, leaf) for leaf in range(50)]])
+
+
+@pytest.fixture(autouse=True)
+def _small_pieces(monkeypatch):
+    """Several shards, and chunks smaller than the hub."""
+    monkeypatch.setattr(shards, "MIN_SHARD", 32)
+    monkeypatch.setattr(layerwise, "CHUNK_VALUES", {"cpu": 600, "cuda": 600})
+    monkeypatch.setattr(refreshing, "MAX_BYTES_IN_MEMORY", 1000)
+
+
+def infer(learner, loader):
+    folder, outputs = scratch(), scratch()
+    write_weights(folder, WEIGHTS, learner.state_dict())
+    model = SavedModel(loader.config, loader.arrays.prepared, folder)
+    facts = make_outputs(model, Executor(), outputs)
+    return torch.tensor(outputs.array("x")), facts
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "model.order=alternate model.residual=true model.similarity_bias=true",
+        "model.order=last model.start=plain model.gnn=gcn",
+        "model.kind=gat model.last_heads=mean",
+        "model.kind=gat model.attention=global",
+        "model.kind=agnn model.input_layer=true",
+        "model.kind=sage",
+        "model.kind=mlp",
+        "model.order=last model.sample_states=stored",
+        "model.order=alternate samples.update=message",
+        "model.order=GTGT samples.update=walk model.sample_states=stored",
+    ],
+)
+def test_a_batch_with_every_neighbour_equals_layerwise_inference(settings, device):
+    settings = (*settings.split(), "loader.fanout=[-1,-1]", f"train.device={device.type}")
+    learner, loader = model_on(store(NODES, EDGES), *settings, device=device)
+    if refreshing.needs_refresh(loader):
+        refreshing.refresh(learner.encoder, loader, Group())
+    embeddings = infer(learner, loader)[0]
+    for seeds in ([69, 3, 0], list(range(NODES))):
+        with mixed_precision(device):
+            found = learner.encoder(batch_of(loader, seeds)).float().cpu()
+        if device.type == "cpu":
+            torch.testing.assert_close(found, embeddings[seeds], atol=1e-5, rtol=1e-4)
+        else:
+            assert (found - embeddings[seeds]).abs().mean() < 0.02
+
+
+@pytest.mark.parametrize("update", ["walk", "message"])
+def test_each_later_transformer_layer_gets_its_own_samples_and_true_hops(update):
+    settings = ("model.order=alternate", f"samples.update={update}")
+    learner, loader = model_on(store(NODES, EDGES), *settings)
+    refreshing.refresh(learner.encoder, loader, Group())
+    first, second, third = (loader.lists[at] for at in (1, 3, 5))
+    assert torch.equal(first.indices, loader.arrays.samples.view(-1))
+    assert not torch.equal(first.indices, second.indices)
+    assert not torch.equal(second.indices, third.indices)
+    true = np.minimum(shortest_path(adjacency(NODES, EDGES)), 5)
+    expected = np.take_along_axis(true, third.indices.view(NODES, -1).numpy(), 1)
+    np.testing.assert_array_equal(third.values.view(NODES, -1), expected)
+
+
+@pytest.mark.parametrize("attention", ["masked", "global"])
+def test_entropy_is_that_of_uniform_weights_only_if_they_are(attention):
+    settings = ("model.kind=gat", f"model.attention={attention}", "train.device=cpu")
+    learner, loader = model_on(store(NODES, EDGES), *settings)
+    sharp, flat = (layer.conv for layer in learner.encoder.layers)
+    flat.of_source.data.zero_()
+    sharp.of_source.data *= 1000
+    sharp.of_target.data.zero_()
+    peaked, even = infer(learner, loader)[1]["attention"]["layers"]
+    degree = adjacency(NODES, EDGES).sum(1)
+    sizes = degree[degree > 0] + 1 if attention == "masked" else NODES
+    assert even["entropy"] == pytest.approx(np.log(sizes).mean(), rel=1e-4)
+    assert even["ratio"] == pytest.approx(1, rel=1e-4)
+    assert peaked["ratio"] < 0.3
+
+
+def test_homophily_counts_edges_with_two_labels():
+    path = [(0, 1), (1, 2), (2, 3), (3, 4)]
+    assert homophily(store(5, path, labels=[0, 0, 1, 1, -1])) == pytest.approx(2 / 3)
+    assert homophily(store(5, [])) is None

@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from small_graphs import adjacency, prepare, random_edges, store
+from transgnn.errors import InputError
+from transgnn.execution import shards
+from transgnn.preprocess import index, samples, space
+
+
+def dense_scores(x, matrix, alpha=0.5, similarity="cosine", smoothing="mean"):
+    x = np.asarray(x, float)
+    if similarity == "cosine":
+        x = x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-30)
+    with_loops = matrix.toarray() + np.eye(len(x))
+    if smoothing == "mean":
+        with_loops /= with_loops.sum(1, keepdims=True)
+    scores = x @ x.T + alpha * (with_loops @ x) @ x.T
+    np.fill_diagonal(scores, -np.inf)
+    return scores
+
+
+def search(graph, *overrides):
+    prepared = prepare(graph, "encodings.kinds=[]", *overrides)[1]
+    found = prepared.array("samples"), prepared.array("samples", "scores")
+    return *found, prepared.parts["samples"].facts
+
+
+@given(
+    num_nodes=st.integers(1, 25),
+    k=st.integers(1, 30),
+    directed=st.booleans(),
+    is_sparse=st.booleans(),
+    similarity=st.sampled_from(["cosine", "dot"]),
+    smoothing=st.sampled_from(["mean", "sum"]),
+)
+def test_exact_top_k_equals_the_dense_formula(
+    num_nodes, k, directed, is_sparse, similarity, smoothing
+):
+    random, edges = np.random.default_rng(k), random_edges(num_nodes, 2 * num_nodes, k)
+    x = random.normal(size=(num_nodes, 5)) * (random.random((num_nodes, 5)) < 0.6)
+    settings = (f"samples.similarity={similarity}", f"samples.smoothing={smoothing}")
+    graph = store(num_nodes, edges, x, directed, is_sparse)
+    found, scores, _ = search(graph, f"samples.k={k}", *settings)
+    dense = dense_scores(x, adjacency(num_nodes, edges, directed), 0.5, similarity, smoothing)
+    real = min(k, num_nodes - 1)
+    np.testing.assert_allclose(scores[:, :real], -np.sort(-dense)[:, :real], atol=1e-4)
+    claimed = np.take_along_axis(dense, found[:, :real], 1)
+    np.testing.assert_allclose(scores[:, :real], claimed, atol=1e-4)
+    assert (found[:, real:] == -1).all()
+    assert all(len(set(row[:real])) == real for row in found)
+
+
+def test_shards_and_chunks_change_nothing(monkeypatch):
+    whole = search(store(90, random_edges(90, 200)))
+    monkeypatch.setattr(shards, "MIN_SHARD", 16)
+    monkeypatch.setattr(space, "CHUNK_VALUES", 100)
+    np.testing.assert_equal(search(store(90, random_edges(90, 200))), whole)
+
+
+def test_identical_rows_never_sample_themselves():
+    found, _, _ = search(store(10, [], np.ones((10, 3))))
+    assert (found >= 0).all()
+    assert (found != np.arange(10)[:, None]).all()
+
+
+def clustered(num_nodes, width):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(num_nodes, 6)) @ random.normal(size=(6, width))
+    return x + 0.1 * random.normal(size=x.shape), random_edges(num_nodes, 3 * num_nodes)
+
+
+def true_recall(x, edges, scores):
+    dense = dense_scores(x, adjacency(len(x), edges))
+    return (scores >= np.sort(dense)[:, [-scores.shape[1]]] - 1e-5).mean()
+
+
+@pytest.mark.parametrize(
+    ("factory", "width"), [("auto", 15), ("auto", 40), ("IVF32,SQ8", 16), ("HNSW8", 16)]
+)
+def test_an_index_is_tuned_until_it_meets_the_recall(factory, width, monkeypatch):
+    monkeypatch.setattr(samples, "ALWAYS_EXACT", 0)
+    monkeypatch.setattr(samples, "EXACT_PRODUCTS", 0)
+    monkeypatch.setattr(index, "MAX_WIDTH", 16)  # so that the widest is projected
+    x, edges = clustered(3000, width)
+    settings = (f"samples.index={factory}", "samples.recall=0.95", "train.device=cpu")
+    _, scores, facts = search(store(3000, edges, x), *settings)
+    assert facts["method"] == "index"
+    assert true_recall(x, edges, scores) >= 0.95
+    assert facts["recall"] == pytest.approx(true_recall(x, edges, scores), abs=0.015)
+
+
+def test_tiny_cells_at_the_cap_give_masked_rows_and_a_warning(monkeypatch, capsys):
+    monkeypatch.setattr(index, "MAX_SCANNED", 1)
+    x, edges = clustered(120, 8)
+    found, scores, facts = search(store(120, edges, x), "samples.index=IVF60,Flat")
+    assert facts["recall"] < 0.9
+    assert "cap on effort" in capsys.readouterr().err
+    assert (found == -1).any()
+    assert ((found == -1) == np.isinf(scores)).all()
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("samples.index=Nonsense", "cannot make"),
+        ("samples.index=IVF4096,Flat", "cannot be trained on 20 nodes"),
+        ("samples.k=4096", "samples.k cannot be"),
+    ],
+)
+def test_an_impossible_search_is_refused(setting, message):
+    with pytest.raises(InputError, match=message):
+        search(store(20, []), setting)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_the_gpu_search_is_exact(monkeypatch):
+    monkeypatch.setattr(samples, "ALWAYS_EXACT", 0)
+    monkeypatch.setattr(samples, "EXACT_PRODUCTS", 0)
+    x, edges = clustered(3000, 100)
+    _, scores, facts = search(store(3000, edges, x))
+    assert facts["method"] == "gpu"
+    assert true_recall(x, edges, scores) >= 0.999

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from small_graphs import adjacency, random_edges, store
+from transgnn.config.learning import Samples
+from transgnn.preprocess.update import updated_samples, walk
+
+NODES = 40
+
+
+@pytest.fixture
+def case():
+    random, edges = np.random.default_rng(0), random_edges(NODES, 60)
+    old = (np.arange(NODES)[:, None] + [1, 2, 3]).astype(np.int32) % NODES
+    old[::5, 2] = -1
+    return edges, old, random.normal(size=(NODES, 5)).astype(np.float32)
+
+
+@pytest.mark.parametrize("update", ["message", "walk"])
+@pytest.mark.parametrize("similarity", ["dot", "cosine"])
+def test_keeps_the_best_of_old_and_new(case, update, similarity):
+    edges, old, states = case
+    incoming, matrix = store(NODES, edges).incoming, adjacency(NODES, edges).toarray()
+    settings = Samples(update=update, similarity=similarity)
+    parts = [updated_samples(incoming, old, states, r, settings) for r in (range(7), range(7, 40))]
+    walks = walk(incoming, states, np.arange(NODES), settings.walk_length)
+    keys = states / (np.linalg.norm(states, axis=1)[:, None] if similarity == "cosine" else 1)
+    for node, found in enumerate(np.concatenate(parts).tolist()):
+        new = old[matrix[node] > 0].ravel() if update == "message" else walks[node]
+        candidates = {*old[node], *new} - {node, -1}
+        best = sorted(candidates, key=lambda other: -states[node] @ keys[other])[:3]
+        assert found == best + [-1] * (3 - len(best))
+
+
+def test_a_step_follows_the_positive_products():
+    leaves = np.arange(3, 40003)
+    edges = [(hub, leaf) for leaf in leaves for hub in range(3)]
+    incoming = store(40003, edges, directed=True).incoming
+    states = np.ones((40003, 1), np.float32)
+    states[:3, 0] = [1, 3, -5]
+    shares = np.bincount(walk(incoming, states, leaves, 1)[:, 0], minlength=3) / len(leaves)
+    np.testing.assert_allclose(shares, [0.25, 0.75, 0], atol=0.01)
+
+    states[:3] = -1
+    visited = walk(incoming, states, leaves, 2)
+    np.testing.assert_allclose(np.bincount(visited[:, 0]) / len(leaves), 1 / 3, atol=0.01)
+    assert (visited[:, 1] == visited[:, 0]).all()  # a hub has no incoming edge to go on by

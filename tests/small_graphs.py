@@ -1,0 +1,105 @@
+"""Stores, configs and models for graphs that are given as arrays."""
+
+import tempfile
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from transgnn.config.defaults import Size, resolve
+from transgnn.config.load import load_config
+from transgnn.execution.executor import Executor
+from transgnn.graph.store import FeatureColumn, Graph, GraphFacts, digest
+from transgnn.loader.loader import Loader
+from transgnn.models.learner import Learner
+from transgnn.preprocess.stage import preprocess
+from transgnn.storage.folder import Folder
+
+CPU = torch.device("cpu")
+# Fixed here, so that no test depends on the defaults.
+QUIET = (
+    *("model.hidden=8", "model.heads=2", "model.order=ends", "model.residual=false"),
+    *("model.dropout=0", "model.input_dropout=0", "model.attention_dropout=0"),
+    *("model.input_layer=false", "model.similarity_bias=false", "model.sample_states=fresh"),
+    *("loader.fanout=[3,3]", "loader.draw=-1", "samples.k=4", "train.consistency=0"),
+)
+_folders = tempfile.TemporaryDirectory()
+
+
+def scratch():
+    return Folder(tempfile.mkdtemp(dir=_folders.name))
+
+
+def adjacency(num_nodes, edges, directed=False):
+    """Row i holds the sources of the edges into i."""
+    source, target = np.array(edges, int).reshape(-1, 2).T
+    keep = source != target
+    ones = np.ones(keep.sum())
+    matrix = sparse.csr_array((ones, (target[keep], source[keep])), shape=(num_nodes, num_nodes))
+    matrix = ((matrix if directed else matrix + matrix.T) > 0).astype(np.float32).tocsr()
+    matrix.sort_indices()
+    return matrix
+
+
+def random_edges(num_nodes, count, seed=0):
+    return np.random.default_rng(seed).integers(num_nodes, size=(count, 2))
+
+
+def store(num_nodes, edges, x=None, directed=False, is_sparse=False, labels=None, split=None):
+    random, folder = np.random.default_rng(0), scratch()
+    x = np.asarray(random.normal(size=(num_nodes, 6)) if x is None else x, np.float32)
+    labels = np.asarray(np.arange(num_nodes) % 3 if labels is None else labels, np.int32)
+    incoming = adjacency(num_nodes, edges, directed)
+    for prefix, matrix in (("", incoming), ("out_", incoming.T.tocsr()))[: 1 + directed]:
+        folder.save(f"{prefix}ptr", matrix.indptr.astype(np.int64))
+        folder.save(f"{prefix}indices", matrix.indices.astype(np.int32))
+    if is_sparse:
+        matrix = sparse.csr_array(x)
+        folder.save("feature_ptr", matrix.indptr.astype(np.int64))
+        folder.save("feature_indices", matrix.indices.astype(np.int32))
+        folder.save("feature_values", matrix.data)
+    else:
+        folder.save("features", x)
+    folder.save("labels", labels)
+    if split is not None:
+        folder.save("split", np.asarray(split, np.int8))
+    zeros, ones = [0.0] * x.shape[1], [1.0] * x.shape[1]
+    facts = GraphFacts(
+        num_nodes=num_nodes,
+        num_edges=incoming.nnz,
+        directed=directed,
+        columns=[FeatureColumn(name="x", kind="vector", shift=zeros, scale=ones, fill=zeros)],
+        sparse=is_sparse,
+        classes=[0, 1, 2],
+        label_type="int64",
+        digests={"edges": digest(incoming.indices), "features": digest(x), "labels": ""},
+    )
+    return Graph(folder, facts)
+
+
+def configure(graph, *overrides):
+    config = load_config(None, "output=unused", "data.edges.path=unused", *QUIET, *overrides)
+    return resolve(config, Size(graph.num_nodes, graph.num_nodes))
+
+
+def prepare(graph, *overrides):
+    config = configure(graph, *overrides)
+    return config, preprocess(config, graph, graph.folder / "prepared", Executor())
+
+
+def model_on(graph, *overrides, device=CPU):
+    """Return a learner whose gates are all open, and its loader."""
+    config, prepared = prepare(graph, *overrides)
+    torch.manual_seed(0)
+    learner = Learner(config, prepared)
+    with torch.no_grad():
+        for parameter in learner.parameters():
+            if not parameter.any():
+                parameter.normal_(std=0.3)
+    return learner.to(device).eval(), Loader(prepared, config, device)
+
+
+def batch_of(loader, seeds=None, key=0, exact=False):
+    seeds = range(loader.arrays.num_nodes) if seeds is None else seeds
+    seeds = torch.tensor(list(seeds), dtype=torch.int32, device=loader.device)
+    return loader.batch(seeds, torch.tensor(key, device=loader.device), exact)

@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+import torch
+from torch import distributed, multiprocessing
+
+from small_graphs import prepare, random_edges, scratch, store
+from transgnn.execution import shards
+from transgnn.graph.split import Split
+from transgnn.train.checkpoint import read_checkpoint, write_checkpoint
+from transgnn.train.group import Group
+from transgnn.train.schedule import plan_epoch
+from transgnn.train.trainer import Trainer
+
+NODES = 60
+REFRESHING = ("samples.update=message", "model.sample_states=stored", "train.refresh_share=100")
+NOISY = ("model.dropout=0.3", "model.attention_dropout=0.2", "train.consistency=1")
+
+
+def case(num_train, *overrides, nodes=NODES):
+    split = [Split.TRAIN] * num_train + [Split.VAL] * 11 + [Split.NONE] * (nodes - num_train - 11)
+    graph = store(nodes, random_edges(nodes, 2 * nodes), split=split)
+    return prepare(graph, "loader.batch_size=4", "train.device=cpu", *overrides)
+
+
+def started(config, prepared, saved=None):
+    trainer = Trainer(config, prepared, prepared, Group.current())
+    trainer.start(saved)
+    return trainer
+
+
+def run_epochs(trainer, count):
+    while trainer.position.epoch < count:
+        list(trainer.steps())
+        trainer.end_epoch()
+    return [
+        {name: value for name, value in line.items() if not name.endswith("seconds")}
+        for line in trainer.position.history
+    ]
+
+
+def observe(config, prepared):
+    """Return the first step's gradients, and the history of two epochs."""
+    trainer = started(config, prepared)
+    next(steps := trainer.steps())
+    grads = {name: p.grad.clone() for name, p in trainer.learner.named_parameters()}
+    list(steps)
+    trainer.end_epoch()
+    return grads, run_epochs(trainer, 2)
+
+
+def worker(rank, folder, cases):
+    torch.set_num_threads(1)
+    shards.MIN_SHARD = 16
+    distributed.init_process_group("gloo", f"file://{folder}/group", rank=rank, world_size=2)
+    torch.save([observe(*one) for one in cases], f"{folder}/{rank}.pt")
+    distributed.destroy_process_group()
+
+
+def test_two_workers_have_the_gradient_loss_and_scores_of_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    monkeypatch.syspath_prepend(__file__.rpartition("/")[0])
+    from test_trainer import worker as importable
+
+    cases = [case(9), case(1), case(9, "train.consistency=1", *REFRESHING)]
+    multiprocessing.spawn(importable, (tmp_path, cases), nprocs=2)
+    expected = [observe(*one) for one in cases]
+    for rank in (0, 1):
+        found = torch.load(tmp_path / f"{rank}.pt", weights_only=True)
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("num_train", "workers"), [(9, 2), (1, 2), (11, 3), (8, 1)])
+def test_each_node_counts_once_in_an_epoch(num_train, workers):
+    config, nodes = case(1)[0], np.arange(num_train) + 5
+    parts = [
+        plan_epoch(config, 3, nodes, NODES, Group(rank, workers), torch.device("cpu"))
+        for rank in range(workers)
+    ]
+    weights = torch.cat([part.weights for part in parts], 1)
+    seeds = torch.cat([part.seeds for part in parts], 1)
+    assert sorted(seeds[weights > 0].tolist()) == nodes.tolist()
+    assert (weights > 0).sum(1).max() <= 4
+    torch.testing.assert_close(weights.sum(1), torch.ones(len(weights)))
+
+
+@pytest.mark.parametrize("steps_into_epoch", [0, 2])
+def test_resuming_changes_no_bit(steps_into_epoch):
+    config, prepared = case(14, *NOISY, *REFRESHING)
+    whole, broken, folder = started(config, prepared), started(config, prepared), scratch()
+    expected = run_epochs(whole, 4)
+    run_epochs(broken, 2)
+    for _ in zip(range(steps_into_epoch), broken.steps(), strict=False):
+        pass
+    write_checkpoint(folder, broken.checkpoint())
+    resumed = started(config, prepared, read_checkpoint(folder))
+    assert run_epochs(resumed, 4) == expected
+    for part in ("weights", "best", "optimizer"):
+        ours, theirs = (getattr(trainer.checkpoint(), part) for trainer in (resumed, whole))
+        torch.testing.assert_close(ours, theirs, atol=0, rtol=0)
+
+
+def test_training_stops_after_its_patience_and_keeps_the_best_epoch():
+    trainer = started(*case(20, "train.patience=3", "train.epochs=100", "train.lr=0.05"))
+    while not trainer.finished:
+        history = run_epochs(trainer, trainer.position.epoch + 1)
+    best = max(history, key=lambda line: (line["val_accuracy"], -line["val_loss"]))
+    assert len(history) == best["epoch"] + 3 < 100
+    trainer.learner.load_state_dict(trainer.best)
+    assert trainer.validate(trainer.learner)["loss"] == best["val_loss"]
+
+
+def test_refreshes_keep_to_their_share_of_the_work():
+    def refreshes(share):
+        trainer = started(*case(4, *REFRESHING, f"train.refresh_share={share}"))
+        run_epochs(trainer, 12)
+        return sum("refresh_seconds" in line for line in trainer.position.history)
+
+    assert refreshes(100) == 12
+    assert 0 < refreshes(0.2) < refreshes(0.5) < 12
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ("model.kind=gat", "model.residual=true"),
+        ("model.gnn=gcn",),
+        ("model.gnn=sage", *REFRESHING),
+    ],
+)
+def test_a_captured_gpu_step_trains_as_an_eager_one_and_as_the_cpu(settings):
+    losses = {}
+    for how in ("cpu", "eager", "captured"):
+        device = f"train.device={'cpu' if how == 'cpu' else 'cuda'}"
+        trainer = started(*case(16, *settings, device, "train.lr=0.01", nodes=3000))
+        trainer.stepper.captures &= how == "captured"
+        losses[how] = [line["loss"] for line in run_epochs(trainer, 4)]
+    assert trainer.stepper._graph is not None
+    assert losses["captured"] == pytest.approx(losses["eager"], abs=0.02)
+    assert losses["captured"] == pytest.approx(losses["cpu"], abs=0.05)
