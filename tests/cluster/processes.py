@@ -5,9 +5,12 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import pytest
+
+BIN = Path(sys.executable).parent
 
 
 def wait_until(condition, seconds=300):
@@ -47,15 +50,27 @@ def kill_with_children(process):
 
 
 @contextmanager
-def python(code, *arguments):
-    """Run `code` in a process of its own, with pipes to its input and output."""
-    command = [sys.executable, "-c", code, *map(str, arguments)]
+def started(program, *arguments, **options):
+    """Run a program of this environment, with pipes to its input and output."""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen(command, text=True, **pipes) as process:
+    command = [BIN / program, *map(str, arguments)]
+    with subprocess.Popen(command, text=True, **pipes, **options) as process:
         try:
             yield process
         finally:
             kill_with_children(process)
+
+
+def python(code, *arguments):
+    return started(sys.executable, "-c", code, *arguments)
+
+
+def run(program, *arguments, status=0, **options):
+    """Return the standard output and error of a program that ends with `status`."""
+    with started(program, *arguments, **options) as process:
+        out, err = process.communicate()
+    assert process.returncode == status, out + err
+    return out, err
 
 
 def on_own_disk(folder, size="64m"):

@@ -1,6 +1,5 @@
-"""Real Ray nodes on loopback, each started by `ray start` as a user would."""
+"""A real Ray cluster on loopback: a head from `ray start`, and nodes that tests add and kill."""
 
-import json
 import os
 import socket
 import subprocess
@@ -9,15 +8,30 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from cluster.processes import free_ports, kill_with_children, wait_until
+import requests
+
+from cluster.processes import BIN, free_ports, kill_with_children, wait_until
 from transgnn.cluster.embedded import OBJECT_STORE_BYTES, private_home, private_settings
 
-BIN = Path(sys.executable).parent
+# `ray start --address` refuses the setting that keeps a node to loopback.
+NODE = """
+import signal, sys
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+
+cpus, memory, port = map(int, sys.argv[2:])
+options = dict(num_cpus=cpus, num_gpus=0, object_store_memory=memory)
+options.update(dashboard_agent_listen_port=port)
+node = Node(RayParams(gcs_address=sys.argv[1], node_ip_address="127.0.0.1", **options), head=False)
+print("runtime started")
+signal.pause()
+"""
 
 
 class Cluster:
-    def __init__(self, folder, stack, head_cpus):
+    def __init__(self, folder, stack):
         self._folder, self._stack = folder, stack
+        self.nodes = []
         # Even with statistics off, a head sends one report. It goes to a port that never listens.
         closed = stack.enter_context(socket.socket())
         closed.bind(("127.0.0.1", 0))
@@ -32,27 +46,41 @@ class Cluster:
         }
         merged = os.environ | private_settings() | private_home(folder) | settings
         self.environment = {name: value for name, value in merged.items() if value is not None}
-        port, dashboard = free_ports(2)
+        port, dashboard, client, agent = free_ports(4)
         self.address, self.dashboard = f"127.0.0.1:{port}", f"http://127.0.0.1:{dashboard}"
-        self._start(head_cpus, ["--head", f"--port={port}", f"--dashboard-port={dashboard}"])
+        options = {
+            "port": port,
+            "dashboard-port": dashboard,
+            "ray-client-server-port": client,
+            "dashboard-agent-listen-port": agent,
+            "node-ip-address": "127.0.0.1",
+            "object-store-memory": OBJECT_STORE_BYTES,
+        } | dict.fromkeys(("num-cpus", "num-gpus", "min-worker-port", "max-worker-port"), 0)
+        flags = [f"--{name}={value}" for name, value in options.items()]
+        self._start([BIN / "ray", "start", "--head", "--block", *flags], {})
 
-    def add_node(self, cpus=1, prefix=(), **resources):
-        """Return the process of a new node, once the node has joined."""
-        options = [f"--address={self.address}", f"--resources={json.dumps(resources)}"]
-        return self._start(cpus, options, prefix)
+    def add_node(self, cpus=1, prefix=(), **variables):
+        """Start a node, which is a process with children, and wait until it has joined."""
+        arguments = (self.address, cpus, OBJECT_STORE_BYTES, *free_ports(1))
+        command = [*prefix, sys.executable, "-c", NODE, *map(str, arguments)]
+        self.nodes.append(self._start(command, variables))
 
-    def _start(self, cpus, options, prefix=()):
-        command = [
-            *prefix,
-            *(BIN / "ray", "start", "--block", *options, f"--num-cpus={cpus}", "--num-gpus=0"),
-            "--node-ip-address=127.0.0.1",
-            f"--object-store-memory={OBJECT_STORE_BYTES}",
-            f"--dashboard-agent-listen-port={free_ports(1)[0]}",
-            *("--min-worker-port=0", "--max-worker-port=0", "--ray-client-server-port=0"),
-        ]
+    def remove_nodes(self):
+        def only_the_head_lives():
+            token = {"Authorization": f"Bearer {self.environment['RAY_AUTH_TOKEN']}"}
+            answer = requests.get(f"{self.dashboard}/api/v0/nodes", headers=token).json()
+            return [node["state"] for node in answer["data"]["result"]["result"]].count(
+                "ALIVE"
+            ) == 1
+
+        while self.nodes:
+            kill_with_children(self.nodes.pop())
+        wait_until(only_the_head_lives)
+
+    def _start(self, command, variables):
         log = Path(tempfile.mkdtemp(dir=self._folder), "log")
         with log.open("w") as file:
-            environment = self.environment | {"PYTHONUNBUFFERED": "1"}
+            environment = self.environment | {"PYTHONUNBUFFERED": "1"} | variables
             node = subprocess.Popen(
                 command, stdout=file, stderr=file, env=environment, cwd=self._folder
             )
@@ -61,33 +89,10 @@ class Cluster:
         assert node.poll() is None, log.read_text()
         return node
 
-    @contextmanager
-    def starting(self, *command, cwd=None, **variables):
-        """Run a program of this environment as a user of the cluster."""
-        with subprocess.Popen(
-            [BIN / command[0], *map(str, command[1:])],
-            env=self.environment | variables,
-            cwd=cwd or self._folder,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        ) as process:
-            try:
-                yield process
-            finally:
-                kill_with_children(process)
-
-    def run(self, *command, status=0, **options):
-        """Return the standard output and error of a program that ends with `status`."""
-        with self.starting(*command, **options) as process:
-            out, err = process.communicate()
-        assert process.returncode == status, out + err
-        return out, err
-
 
 @contextmanager
-def ray_cluster(head_cpus):
+def ray_cluster():
     with ExitStack() as stack:
         # Not under pytest's folder, whose path is too long for Ray's sockets.
         folder = tempfile.TemporaryDirectory(prefix="ray", dir="/tmp", ignore_cleanup_errors=True)
-        yield Cluster(Path(stack.enter_context(folder)), stack, head_cpus)
+        yield Cluster(Path(stack.enter_context(folder)), stack)

@@ -91,9 +91,9 @@ def test_a_killed_task_runs_again_up_to_the_limit(tmp_path):
 
 @pytest.mark.parametrize("setting", ["cpus=4096", "memory=1PiB", "resources={tpu: 1}"])
 def test_a_request_that_no_node_can_meet_is_refused(setting):
-    with on_ray(f"cluster.export.{setting}") as executor:
-        with pytest.raises(InputError, match=r"room for 0(.|\n)*cluster\.export"):
-            executor.call("export", os.getpid)
+    refused = pytest.raises(InputError, match=r"room for 0.*\n.*cluster\.export")
+    with on_ray(f"cluster.export.{setting}") as executor, refused:
+        executor.call("export", os.getpid)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems hide sockets from users")
