@@ -70,8 +70,8 @@ class Model(Section):
     """Attention heads. They share `hidden`, so they must divide it."""
     gnn: Literal[GnnKind, "mlp"] = "gat"
     """The GNN layer inside TransGNN. `mlp` ignores the edges."""
-    order: str = Field("auto", pattern=r"^(auto|alternate|ends|first|last|[TG]+)$")
-    """Where TransGNN's Transformer layers go: `alternate`, `ends`, `first`, `last`, or `TGGT`."""
+    order: str = Field("auto", pattern=r"^(auto|alternate|ends|first|last|none|[TG]+)$")
+    """Where Transformer layers go: `alternate`, `ends`, `first`, `last`, `none`, or as `TGGT`."""
     start: Literal["gentle", "plain"] = "gentle"
     """`gentle` starts Transformer layers as a small average and encodings as zero."""
     sample_states: Literal["fresh", "stored"] | Auto = "auto"

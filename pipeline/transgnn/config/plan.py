@@ -28,6 +28,7 @@ def order(config: Config, depth: int) -> str:
         "ends": "T" + "G" * depth + "T",
         "first": "T" + "G" * depth,
         "last": "G" * depth + "T",
+        "none": "G" * depth,
     }
     return named.get(config.model.order, config.model.order)
 

@@ -4,6 +4,8 @@ from enum import IntEnum
 
 import numpy as np
 
+VALUE_RANGES = 10  # of equal size, which stand in for classes where the labels are numbers
+
 
 class Split(IntEnum):
     NONE = 0
@@ -31,7 +33,10 @@ def stratified_split(labels: np.ndarray, seed: int) -> np.ndarray:
     nodes = np.random.default_rng(seed).permutation(np.flatnonzero(is_labelled(labels)))
     turns = np.array([Split.TRAIN, Split.VAL, Split.TRAIN, Split.TEST, Split.TRAIN], np.int8)
     if labels.ndim == 1:
-        nodes = nodes[np.argsort(labels[nodes], kind="stable")]
+        strata = labels[nodes]
+        if labels.dtype.kind == "f":
+            strata = strata.argsort(kind="stable").argsort() * VALUE_RANGES // len(nodes)
+        nodes = nodes[np.argsort(strata, kind="stable")]
     split = np.zeros(len(labels), np.int8)
     split[nodes] = np.resize(turns, len(nodes))
     if labels.ndim == 1 and labels.dtype.kind == "i":

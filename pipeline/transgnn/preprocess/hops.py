@@ -15,11 +15,13 @@ from transgnn.execution.shards import fill
 from transgnn.execution.threads import in_parallel, kernel
 from transgnn.graph.prepared import Prepared
 from transgnn.graph.store import Graph
+from transgnn.kernels.prefetch import CACHE_LINE, prefetch
 from transgnn.storage.artifact import Facts
 from transgnn.storage.folder import Folder
 
 LANDMARKS = 16
 FAR = 255
+AHEAD = 32  # rows asked for at once
 TOTAL_WORK = 2**34  # edges read for all pairs together, at worst; small graphs stay exact
 MIN_WORK = 2**10  # for one pair
 BALL_SHARE = 8  # a ball serves all of a node's samples, so it may cost as much as several pairs
@@ -92,6 +94,18 @@ def _spread(
 
 
 @kernel
+def _ask_for_rows(ptr: ndarray, indices: ndarray, nodes: ndarray) -> int:
+    """Start to load the nodes' rows together, which hides most of the wait; return their length."""
+    total = 0
+    for node in nodes:
+        if node >= 0:
+            total += ptr[node + 1] - ptr[node]
+            prefetch(indices, ptr[node])
+            prefetch(indices, ptr[node] + CACHE_LINE // 4)
+    return total
+
+
+@kernel
 def _count(
     start: int,
     stop: int,
@@ -117,9 +131,9 @@ def _count(
         centre = nodes[row]
         ball[0], depth[centre] = centre, 1
         radius, rim, size, work = 0, 0, 1, 0
+        _ask_for_rows(out_ptr, out_indices, samples[row])
         while 2 * radius < max_hops and rim < size:
-            for node in ball[rim:size]:
-                work += in_ptr[node + 1] - in_ptr[node]
+            work += _ask_for_rows(in_ptr, in_indices, ball[rim:size])
             if work > BALL_SHARE * limit:
                 break
             radius += 1
@@ -127,10 +141,10 @@ def _count(
             for node in ball[rim:outer]:
                 for e in range(in_ptr[node], in_ptr[node + 1]):
                     neighbour = in_indices[e]
-                    if not depth[neighbour]:
-                        depth[neighbour] = radius + 1
-                        ball[size] = neighbour
-                        size += 1
+                    is_new = depth[neighbour] == 0  # no branch: it would be hard to predict
+                    depth[neighbour] += is_new * (radius + 1)
+                    ball[size] = neighbour
+                    size += is_new
             rim = outer
 
         for column in range(samples.shape[1]):
@@ -169,6 +183,7 @@ def _reach_ball(
     steps, at, size, work, whole = 1, 0, 1, 0, True
     while steps < bound and at < size and whole:
         outer, deeper = size, steps + 1 < bound
+        _ask_for_rows(ptr, indices, queue[at : min(outer, at + AHEAD)])
         while at < outer and steps < bound:
             first, last = ptr[queue[at]], ptr[queue[at] + 1]
             at += 1

@@ -17,6 +17,7 @@ from transgnn.storage.folder import Folder
 MAX_WIDTH = 256  # wider keys are projected for the index; rescoring uses them whole
 MAX_SCANNED = 2**16  # keys that one query may scan: the cap that keeps the search linear
 ROWS_PER_CELL = 48  # to train the cells' centres
+CURE = "Use auto, exact, or a factory string such as IVF4096,SQ8."
 
 
 def exact_candidates(keys: Features, queries: ndarray, count: int) -> ndarray:
@@ -27,6 +28,17 @@ def exact_candidates(keys: Features, queries: ndarray, count: int) -> ndarray:
         heap.add_result(scores, np.where(found >= 0, found + block[0], -1))
     heap.finalize()
     return heap.I
+
+
+def check_factory(factory: str) -> None:
+    """Refuse a string that FAISS cannot read. What depends on the width is known only later."""
+    if factory in ("auto", "exact"):
+        return
+    try:
+        faiss.index_factory(MAX_WIDTH, factory, faiss.METRIC_INNER_PRODUCT)
+    except RuntimeError as error:
+        if "could not parse" in str(error):
+            raise InputError(f'samples.index: FAISS has no index "{factory}".\n{CURE}') from None
 
 
 def _index_width(width: int) -> int:
@@ -43,8 +55,7 @@ def empty_index(factory: str, num_nodes: int, width: int) -> faiss.Index:
         return faiss.index_factory(width, factory, faiss.METRIC_INNER_PRODUCT)
     except RuntimeError:
         raise InputError(
-            f'samples.index: FAISS cannot make "{factory}" for vectors of width {width}.\n'
-            "Use auto, exact, or a factory string such as IVF4096,SQ8."
+            f'samples.index: FAISS cannot make "{factory}" for vectors of width {width}.\n{CURE}'
         ) from None
 
 

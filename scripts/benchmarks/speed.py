@@ -1,0 +1,156 @@
+"""Time and memory of training, beside PyG: 3 layers, fanout 10, batch 1024, width 256, 4 heads."""
+
+import argparse
+import gc
+import math
+import statistics
+import tempfile
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch.profiler import ProfilerActivity, profile
+
+from benchmarks.generated import generate
+from benchmarks.machine import describe, seconds
+from benchmarks.pyg_peer import Peer
+from transgnn.config.defaults import Size, resolve
+from transgnn.config.load import load_config
+from transgnn.config.schema import Config
+from transgnn.execution.executor import Executor
+from transgnn.graph.store import Graph
+from transgnn.loader.arrays import choose_device, state_type
+from transgnn.preprocess.stage import preprocess
+from transgnn.storage.folder import Folder
+from transgnn.train.group import Group
+from transgnn.train.trainer import Trainer
+
+FEATURES, BATCH = 100, 1024
+MODEL = ("model.hidden=256", "model.heads=4", "loader.fanout=[10,10,10]", "loader.batch_size=1024")
+# Nodes, edges, training nodes. An epoch of PyG on a CPU takes too long to be more than two steps.
+SIZES = {"cuda": (2_450_000, 124_000_000, 196_608), "cpu": (1_000_000, 40_000_000, 2048)}
+
+
+def epoch_of(trainer: Trainer) -> float:
+    """Return the seconds of the steps and of any refresh, as history.jsonl reports them."""
+    for _ in trainer.steps():
+        pass
+    line = trainer.end_epoch()
+    return line["train_seconds"] + line.get("refresh_seconds", 0.0)
+
+
+def peak_bytes(work: Callable[[], object], device: torch.device) -> int:
+    """Return the most that torch holds during `work`, above what it held before."""
+    gc.collect()
+    if device.type == "cuda":
+        before = torch.cuda.memory_allocated()
+        torch.cuda.reset_peak_memory_stats()
+        work()
+        return torch.cuda.max_memory_allocated() - before
+    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as trace:
+        work()
+    events = [e for e in trace.profiler.kineto_results.events() if e.name() == "[memory]"]
+    changes = [event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())]
+    return int(torch.tensor(changes).cumsum(0).max())
+
+
+def floor_seconds(config: Config, device: torch.device) -> tuple[float, float]:
+    """Return a step's least time by bytes and by arithmetic, at the rates measured here.
+
+    Bytes: each entry's row is read going forward and again going back. Arithmetic: each target's
+    two products, forward and for the weights' gradient.
+    """
+    dtype, hidden = state_type(device), config.model.hidden
+    side = 8192 if device.type == "cuda" else 2048
+    block, square = (
+        torch.ones(shape, dtype=dtype, device=device) for shape in (2**27, (side,) * 2)
+    )
+    copy = partial(torch.empty_like(block).copy_, block)
+    per_byte = min(seconds(copy, device) for _ in range(3)) / (2 * block.nbytes)
+    per_flop = min(seconds(lambda: square @ square, device) for _ in range(3)) / (2 * side**3)
+    layers = [(BATCH * 11**2, FEATURES), (BATCH * 11, hidden), (BATCH, hidden)]
+    moved = sum(2 * targets * 11 * width * dtype.itemsize for targets, width in layers)
+    flops = sum(8 * targets * width * hidden for targets, width in layers)
+    return moved * per_byte, flops * per_flop
+
+
+def trainer_for(kind: str, graph: Graph, train: int, overrides: list[str]) -> Trainer:
+    paths = (f"output={graph.folder}", "data.edges.path=generated")
+    config = load_config(None, *paths, *MODEL, f"model.kind={kind}", *overrides)
+    # The defaults of the GPU's graph, so that the short epoch on a CPU runs the same model.
+    config = resolve(config, Size(graph.num_nodes, max(train, SIZES["cuda"][2])))
+    prepared = preprocess(config, graph, graph.folder / "prepared", Executor())
+    trainer = Trainer(config, prepared, prepared, Group())
+    trainer.start(None)
+    return trainer
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
+    parser.add_argument("--scale", type=float, default=1.0, help="of the nodes and edges")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--profile", action="store_true", help="list our costliest operations")
+    parser.add_argument("overrides", nargs="*", help="key=value, as for transgnn run")
+    options = parser.parse_args()
+    device = choose_device(options.device)
+    nodes, edges, train = SIZES[device.type]
+    nodes, edges = int(nodes * options.scale), int(edges * options.scale)
+    overrides = [f"train.device={device.type}", *options.overrides]
+    print(describe(device))
+
+    def median(work: Callable[[], float]) -> float:
+        work()  # compiles and warms up
+        return statistics.median(work() for _ in range(options.repeats))
+
+    def show_profile(trainer: Trainer) -> None:
+        if options.profile:
+            with profile() as trace:
+                list(trainer.steps())
+            trainer.end_epoch()
+            column = f"self_{'device' if device.type == 'cuda' else 'cpu'}_time_total"
+            for event in sorted(trace.key_averages(), key=lambda e: -getattr(e, column))[:30]:
+                each = getattr(event, column) / steps
+                print(f"{each:9.0f} us a step  {event.count / steps:5.1f} calls  {event.key[:130]}")
+
+    with tempfile.TemporaryDirectory() as path:
+        graph = generate(Folder(path), nodes, edges, FEATURES, train, device)
+        steps = math.ceil(train / BATCH)
+        print(f"{nodes:,} nodes, {graph.facts.num_edges:,} edges, {steps} steps an epoch")
+
+        gat = trainer_for("gat", graph, train, overrides)
+        our_memory = peak_bytes(lambda: list(gat.steps()), device)
+        gat.end_epoch()
+        ours = median(partial(epoch_of, gat))
+        show_profile(gat)
+        peer = Peer(gat.config, graph, device)
+        batches = torch.from_numpy(gat.train_nodes).int().to(device).view(steps, BATCH)
+        peer_memory = peak_bytes(lambda: next(peer.steps(batches)), device)
+        theirs = median(partial(seconds, lambda: list(peer.steps(batches)), device))
+        sampler = "pyg-lib" if peer.uses_pyg_lib else "our sampling kernel"
+        print(f"GAT epoch: {ours:.3f} s; PyG with {sampler}: {theirs:.3f} s; {theirs / ours:.1f}x")
+        by_bytes, by_flops = (steps * part for part in floor_seconds(gat.config, device))
+        print(f"floor: {by_bytes:.3f} s by bytes moved, {by_flops:.3f} s by arithmetic")
+        print(
+            f"peak memory of a step: {our_memory / 2**20:,.0f} MiB; "
+            f"PyG: {peer_memory / 2**20:,.0f} MiB; {our_memory / peer_memory:.2f} of it"
+        )
+        if peer.uses_pyg_lib:
+            key = torch.tensor(1)
+            mine = median(partial(seconds, partial(gat.loader.batch, batches[0], key), device))
+            lib = median(partial(seconds, partial(peer.sample, batches[0]), device))
+            print(f"sampling a batch: {mine:.3f} s; pyg-lib: {lib:.3f} s; {lib / mine:.1f}x")
+
+        if device.type == "cuda":  # on a CPU, a refresh outweighs an epoch of two steps
+            transgnn = trainer_for("transgnn", graph, train, overrides)
+            whole = median(partial(epoch_of, transgnn))
+            refresh = transgnn.position.history[-1].get("refresh_seconds", 0.0)
+            print(
+                f"TransGNN epoch: {whole:.3f} s, of which refresh {refresh:.3f} s; "
+                f"{whole / ours:.2f} times our GAT's"
+            )
+            show_profile(transgnn)
+
+
+if __name__ == "__main__":
+    main()
