@@ -1,4 +1,4 @@
-"""Run the export of embeddings and predictions: python export.py CONFIG [key=value ...]"""
+"""Export embeddings and predictions: python -m jobs.export CONFIG [key=value ...]"""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Run ingest and preprocessing: python preprocess.py CONFIG [key=value ...]"""
+"""Ingest and preprocess: python -m jobs.preprocess CONFIG [key=value ...]"""
 
 import sys
 

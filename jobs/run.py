@@ -1,4 +1,4 @@
-"""Run every stage that is not up to date: python run.py CONFIG [key=value ...]"""
+"""Run every stage that is not up to date: python -m jobs.run CONFIG [key=value ...]"""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Run training: python train.py CONFIG [key=value ...]"""
+"""Train a model: python -m jobs.train CONFIG [key=value ...]"""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Run a search over `tune.space`: python tune.py CONFIG [key=value ...]"""
+"""Search `tune.space`: python -m jobs.tune CONFIG [key=value ...]"""
 
 import sys
 

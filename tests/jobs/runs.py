@@ -49,12 +49,16 @@ class Trap:
         (self.folder / "new").write_text(f"{skip} {pattern}")
         (self.folder / "new").rename(self.folder / "armed")
 
+    def holding(self):
+        """Return the process that has been stopped, if one has."""
+        for sprung in self.folder.glob("sprung-*"):
+            return psutil.Process(int(sprung.name.removeprefix("sprung-")))
+
     def caught(self, command):
-        """Return the process that was stopped, while `command` still runs."""
-        wait_until(lambda: command.poll() is not None or any(self.folder.glob("sprung-*")))
+        """Wait until a process is stopped, while `command` still runs, and return it."""
+        wait_until(lambda: command.poll() is not None or self.holding())
         assert command.poll() is None, command.stderr.read()
-        [sprung] = self.folder.glob("sprung-*")
-        return psutil.Process(int(sprung.name.removeprefix("sprung-")))
+        return self.holding()
 
     def release(self):
         for sprung in self.folder.glob("sprung-*"):

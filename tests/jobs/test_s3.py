@@ -48,12 +48,21 @@ def test_two_workers_run_from_s3_to_s3_and_a_second_run_replaces_the_results(
     transgnn.run(config, *again, f"output={tmp_path}/disk")
     assert np.array_equal(embeddings(output), embeddings(tmp_path / "disk"))
 
+    # As a run leaves it that is killed while it moves the new embeddings to the top.
+    state = output.read_json("run.json")
+    state["moving"] = {"name": "embeddings", "source": "artifacts/export-cut", "target": ""}
+    output.write_json("run.json", state)
+    last = (output / "embeddings").names()[-1]
+    output.move(f"embeddings/{last}", output / "artifacts/export-cut")
+    transgnn.run(str(output), f"cluster.cache.path={tmp_path}/other")
+    assert np.array_equal(embeddings(output), embeddings(tmp_path / "disk"))
+    assert np.array_equal(embeddings(output / "previous"), first)
 
-@pytest.mark.parametrize(
-    ("output", "secret"), [("s3://absent/run", None), ("s3://graphs/run", "not-the-secret")]
-)
-def test_a_store_that_refuses_is_explained(remote, config, output, secret):
-    env = os.environ | ({"AWS_SECRET_ACCESS_KEY": secret} if secret else {})
-    err = run("transgnn", "check", config, f"output={output}", env=env, status=2)[1]
-    assert err.startswith(f"error: output: {output} cannot be written") and "AWS_" in err
+
+@pytest.mark.parametrize("key", ["output", "data.edges.path"])
+def test_a_wrong_key_is_explained_and_not_repeated(remote, config, tmp_path, key):
+    env = os.environ | {"AWS_SECRET_ACCESS_KEY": "not-the-secret"}
+    settings = (f"output={tmp_path}", f"{key}={remote}/edges.csv")
+    err = run("transgnn", "check", config, *settings, env=env, status=2)[1]
+    assert err.startswith(f"error: {key}: {remote}") and "AWS_" in err
     assert "not-the-secret" not in err

@@ -79,11 +79,11 @@ def test_models_train_side_by_side_from_one_preprocessing(cluster, config, trap,
     made = trap.completed(tmp_path / "prepared")
 
     # One through `transgnn submit`, and one through a plain `ray job submit`.
-    shared += ("cluster.train.cpus=1",)
+    shared += ("cluster.train.cpus=1", "model.gnn=mlp", "model.order=first")
     ours = client(cluster, "submit", *shared, f"output={tmp_path}/a", "--stage", "train")
     job = run(*ours, "--no-wait", env=env)[0].strip()
     plain = ("ray", "job", "submit", "--address", cluster.dashboard)
-    plain += ("--runtime-env", "jobs/runtime-env.yaml", "--", "python", "train.py")
+    plain += ("--runtime-env", "jobs/runtime-env.yaml", "--", "python", "-m", "jobs.train")
     run(*plain, *shared, f"output={tmp_path}/b", "train.lr=0.1", env=env, cwd=ROOT)
     assert (
         "samples: up to date" in run(*client(cluster, "jobs", "logs", job, "--follow"), env=env)[0]

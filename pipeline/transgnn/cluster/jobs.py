@@ -58,14 +58,16 @@ class Jobs:
         resolved = load_config(config, *overrides, "cluster.address=auto")
         # Ray uploads these two folders, never the user's, so neither data nor a .gitignore
         # matters. They are apart so that nodes keep compiled kernels from one job to the next.
+        # Neither is a working_dir, which a second node on a machine replaces under the first.
         with tempfile.TemporaryDirectory() as folder, self._asking():
-            code, work = Path(folder, PACKAGE.name), Path(folder, "work")
+            code, work = Path(folder, PACKAGE.name), Path(folder, "transgnn_job")
             shutil.copytree(PACKAGE, code, ignore=shutil.ignore_patterns("__pycache__"))
             work.mkdir()
+            shutil.copy(Path(__file__).with_name("job_main.py"), work / "__main__.py")
             (work / "config.yaml").write_text(to_yaml(resolved), encoding="utf-8")
             job_id = self._client.submit_job(
-                entrypoint=f"python -m transgnn {stage} config.yaml",
-                runtime_env={"py_modules": [str(code)], "working_dir": str(work)},
+                entrypoint=f"python -P -m {work.name} {stage}",
+                runtime_env={"py_modules": [str(code), str(work)]},
                 metadata={"transgnn_stage": stage, "transgnn_output": resolved.output},
             )
         return self.status(job_id)

@@ -1,0 +1,58 @@
+"""Training with two workers, on one embedded Ray."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import transgnn
+from cluster.processes import wait_until
+from jobs.runs import Trap, embeddings, history
+from transgnn.cluster.connect import connected
+
+pytestmark = [pytest.mark.ray, pytest.mark.slow]
+
+
+@pytest.fixture(scope="module")
+def trap(tmp_path_factory):
+    trap = Trap(tmp_path_factory.mktemp("trap"))
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in trap.variables.items():
+            patch.setenv(name, value)
+        with connected("local", workers=2):
+            yield trap
+
+
+@pytest.mark.usefixtures("trap")
+@pytest.mark.parametrize("labelled", [9, 1])
+def test_each_node_counts_once_however_unevenly_the_workers_share_them(labelled, tmp_path):
+    rng, parts = np.random.default_rng(0), ["train"] * labelled + ["val"] * labelled + ["test"] * 3
+    rows = [f"n{at},{'abc'[at % 3]},{part},{rng.normal()}" for at, part in enumerate(parts)]
+    (tmp_path / "nodes.csv").write_text("\n".join(["id,label,split,x", *rows]))
+    (tmp_path / "edges.csv").write_text("a,b\n" + "\n".join(f"n0,n{at}" for at in range(1, 5)))
+    config = {
+        "data": {
+            "nodes": {"path": tmp_path / "nodes.csv", "label": "label", "split": "split"},
+            "edges": {"path": tmp_path / "edges.csv"},
+        },
+        "model": {"kind": "gcn", "dropout": 0, "input_dropout": 0, "attention_dropout": 0},
+        "loader": {"batch_size": 4},
+        "train": {"epochs": 2, "device": "cpu", "consistency": 0},
+    }
+    for workers in (1, 2):
+        transgnn.stages.train(config, f"output={tmp_path}/{workers}", f"train.workers={workers}")
+    for one, two in zip(history(tmp_path / "1"), history(tmp_path / "2"), strict=True):
+        for name in ("loss", "val_loss", "val_accuracy"):
+            assert two[name] == pytest.approx(one[name], rel=1e-4)
+
+
+def test_a_worker_killed_after_two_of_four_epochs_changes_nothing(config, trap, tmp_path, capfd):
+    settings = (f"prepared={tmp_path}/prepared", "train.workers=2", "train.epochs=4")
+    transgnn.run(config, *settings, f"output={tmp_path}/whole")
+    trap.arm("killed/history.jsonl", skip=1)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(transgnn.run, config, *settings, f"output={tmp_path}/killed")
+        wait_until(lambda: running.done() or trap.holding()).kill()
+        running.result()
+    assert "resuming after epoch 2, step 0" in capfd.readouterr().err
+    assert np.array_equal(embeddings(tmp_path / "killed"), embeddings(tmp_path / "whole"))
