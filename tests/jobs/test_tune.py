@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -53,7 +54,9 @@ def test_poor_trials_stop_early_and_the_best_config_runs(config, tmp_path):
     order = [values["train.lr"] for values in drawn(config, *space)]
     assert order.index(0.03) < order.index(1e-9)
     alone = "cluster.train.resources={'node:__internal_head__': 1}"
-    out, _ = run("transgnn", "tune", config, f"output={tmp_path}", *space, alone)
+    out, err = run("transgnn", "tune", config, f"output={tmp_path}", *space, alone)
+    assert len(out.splitlines()) == 2 and "tune: 3/3" in err, out + err
+    assert not re.search("INFO|WARNING|ERROR|Warning", err), err
 
     found = json.loads((tmp_path / "trials.json").read_text())
     trials = {trial["settings"]["train.lr"]: trial for trial in found["trials"]}

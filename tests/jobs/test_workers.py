@@ -1,14 +1,16 @@
 """Training with two workers, on one embedded Ray."""
 
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import transgnn
 from cluster.processes import wait_until
-from jobs.runs import Trap, embeddings, history
+from jobs.runs import Trap, history
 from transgnn.cluster.connect import connected
+from transgnn.models.learner import WEIGHTS
 
 pytestmark = [pytest.mark.ray, pytest.mark.slow]
 
@@ -48,11 +50,11 @@ def test_each_node_counts_once_however_unevenly_the_workers_share_them(labelled,
 
 def test_a_worker_killed_after_two_of_four_epochs_changes_nothing(config, trap, tmp_path, capfd):
     settings = (f"prepared={tmp_path}/prepared", "train.workers=2", "train.epochs=4")
-    transgnn.run(config, *settings, f"output={tmp_path}/whole")
+    whole = transgnn.stages.train(config, *settings, f"output={tmp_path}/whole")
     trap.arm("killed/history.jsonl", skip=1)
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(transgnn.run, config, *settings, f"output={tmp_path}/killed")
+        running = pool.submit(transgnn.stages.train, config, *settings, f"output={tmp_path}/killed")
         wait_until(lambda: running.done() or trap.holding()).kill()
-        running.result()
+        killed = running.result()
     assert "resuming after epoch 2, step 0" in capfd.readouterr().err
-    assert np.array_equal(embeddings(tmp_path / "killed"), embeddings(tmp_path / "whole"))
+    assert Path(killed, WEIGHTS).read_bytes() == Path(whole, WEIGHTS).read_bytes()
