@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from transgnn.config.defaults import Size, resolve
+from transgnn.config.defaults import Traits, resolve
 from transgnn.config.load import load_config
 from transgnn.execution.executor import Executor
 from transgnn.graph.store import FeatureColumn, Graph, GraphFacts, digest
@@ -18,7 +18,14 @@ from transgnn.storage.folder import Folder
 CPU = torch.device("cpu")
 # Fixed here, so that no test depends on the defaults.
 QUIET = (
-    *("model.hidden=8", "model.heads=2", "model.order=ends", "model.residual=false"),
+    "encodings.kinds=[hops,degree,pagerank]",
+    *(
+        "model.hidden=8",
+        "model.heads=2",
+        "model.share=0.25",
+        "model.order=ends",
+        "model.residual=false",
+    ),
     *("model.dropout=0", "model.input_dropout=0", "model.attention_dropout=0"),
     *("model.input_layer=false", "model.similarity_bias=false", "model.sample_states=fresh"),
     *("loader.fanout=[3,3]", "loader.draw=-1", "samples.k=4", "train.consistency=0"),
@@ -79,7 +86,7 @@ def store(num_nodes, edges, x=None, directed=False, is_sparse=False, labels=None
 
 def configure(graph, *overrides):
     config = load_config(None, "output=unused", "data.edges.path=unused", *QUIET, *overrides)
-    return resolve(config, Size(graph.num_nodes, graph.num_nodes))
+    return resolve(config, Traits(graph.num_nodes, graph.num_nodes))
 
 
 def prepare(graph, *overrides):

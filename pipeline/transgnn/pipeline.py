@@ -4,9 +4,12 @@ import time
 from functools import cached_property, partial
 from typing import Any
 
-from transgnn.config.defaults import Size, resolve
+import numpy as np
+
+from transgnn.config.defaults import Traits, has_few_labels, resolve
 from transgnn.config.schema import Config
 from transgnn.execution.executor import Executor
+from transgnn.graph.homophily import adjusted_homophily
 from transgnn.graph.prepared import Prepared
 from transgnn.graph.split import Split, labelled_nodes
 from transgnn.graph.store import Graph, GraphFacts
@@ -27,8 +30,7 @@ class Pipeline:
         self.folder, self.executor = folder, executor
         self.store = ingest(config, folder.prepared, executor)
         self.graph = graph = Graph(self.store.folder, GraphFacts(**self.store.facts))
-        num_train = len(labelled_nodes(graph.labels, graph.split(config.seed), Split.TRAIN))
-        self.config = resolve(config, Size(graph.num_nodes, num_train))
+        self.config = resolve(config, _traits(config, graph))
         folder.begin(self.config)
 
     @cached_property
@@ -101,3 +103,15 @@ class Pipeline:
                 "export": self.outputs.seconds,
             },
         }
+
+
+def _traits(config: Config, graph: Graph) -> Traits:
+    """Measure what the defaults follow. It reads no test label, nor if inductive any of val."""
+    split, homophily = graph.split(config.seed), None
+    known = labelled_nodes(graph.labels, split, Split.TRAIN)
+    num_train = len(known)
+    if has_few_labels(config, num_train):
+        if not config.train.inductive:
+            known = np.concatenate([known, labelled_nodes(graph.labels, split, Split.VAL)[:5000]])
+        homophily = adjusted_homophily(graph, known)
+    return Traits(graph.num_nodes, num_train, graph.facts.num_features, homophily)

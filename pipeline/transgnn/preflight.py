@@ -21,6 +21,10 @@ CHECK_STORE = "Check the bucket's name, and the credentials and endpoint in the 
 def check_files(config: Config) -> None:
     """Check that this machine can read the inputs and write the results."""
     _check_inputs(config, on_cluster=in_job())
+    if config.samples.index != "auto":
+        from transgnn.preprocess.index import check_factory
+
+        check_factory(config.samples.index)
     for key, folder in _written(config).items():
         probe = f".check-{uuid.uuid4().hex}"
         try:

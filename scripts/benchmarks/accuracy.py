@@ -75,7 +75,9 @@ def _proteins(options: argparse.Namespace) -> list[str]:
     raw, settings = options.data / "raw" / "ppi", ["task.kind=multilabel"]
     for table, file in (("nodes", "node2vec_PPI_labels.txt"), ("edges", "node2vec_PPI.edgelist")):
         rows = [line.split() for line in (raw / file).read_text().splitlines()]
-        rest = {"label": [r[1:] for r in rows]} if table == "nodes" else {"to": [r[1] for r in rows]}
+        rest = (
+            {"label": [r[1:] for r in rows]} if table == "nodes" else {"to": [r[1] for r in rows]}
+        )
         path = options.output / f"ppi-{os.getpid()}-{table}.parquet"
         pq.write_table(pa.table({"id": [row[0] for row in rows]} | rest), path)
         settings.append(f"data.{table}.path={path}")

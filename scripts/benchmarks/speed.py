@@ -14,7 +14,7 @@ from torch.profiler import ProfilerActivity, profile
 from benchmarks.generated import generate
 from benchmarks.machine import describe, seconds
 from benchmarks.pyg_peer import Peer
-from transgnn.config.defaults import Size, resolve
+from transgnn.config.defaults import Traits, resolve
 from transgnn.config.load import load_config
 from transgnn.config.schema import Config
 from transgnn.execution.executor import Executor
@@ -78,7 +78,7 @@ def trainer_for(kind: str, graph: Graph, train: int, overrides: list[str]) -> Tr
     paths = (f"output={graph.folder}", "data.edges.path=generated")
     config = load_config(None, *paths, *MODEL, f"model.kind={kind}", *overrides)
     # The defaults of the GPU's graph, so that the short epoch on a CPU runs the same model.
-    config = resolve(config, Size(graph.num_nodes, max(train, SIZES["cuda"][2])))
+    config = resolve(config, Traits(graph.num_nodes, max(train, SIZES["cuda"][2])))
     prepared = preprocess(config, graph, graph.folder / "prepared", Executor())
     trainer = Trainer(config, prepared, prepared, Group())
     trainer.start(None)

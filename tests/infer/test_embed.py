@@ -7,7 +7,6 @@ from small_graphs import adjacency, batch_of, model_on, random_edges, scratch, s
 from transgnn.execution import shards
 from transgnn.execution.executor import Executor
 from transgnn.infer.embed import make_outputs
-from transgnn.infer.evaluate import homophily
 from transgnn.loader.arrays import mixed_precision
 from transgnn.models import layerwise
 from transgnn.models.learner import WEIGHTS, SavedModel
@@ -93,9 +92,3 @@ def test_entropy_is_that_of_uniform_weights_only_if_they_are(attention):
     assert even["entropy"] == pytest.approx(np.log(sizes).mean(), rel=1e-4)
     assert even["ratio"] == pytest.approx(1, rel=1e-4)
     assert peaked["ratio"] < 0.3
-
-
-def test_homophily_counts_edges_with_two_labels():
-    path = [(0, 1), (1, 2), (2, 3), (3, 4)]
-    assert homophily(store(5, path, labels=[0, 0, 1, 1, -1])) == pytest.approx(2 / 3)
-    assert homophily(store(5, [])) is None

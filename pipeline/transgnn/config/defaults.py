@@ -1,4 +1,4 @@
-"""Replace each `auto` by a value that follows the graph's size and its number of labels.
+"""Replace each `auto` by a value that follows what is measured on the graph.
 
 The values were chosen on validation scores; docs/models.md gives the reasons.
 """
@@ -11,52 +11,67 @@ from transgnn.config.schema import Config
 from transgnn.config.section import dump
 
 FEW_LABELS = 1000  # training nodes; up to here, what limits a model is overfitting
+LOW_HOMOPHILY = 0.3  # adjusted; below it, a node must be able to differ from its neighbours
 SMALL_GRAPH = 50_000  # nodes; a batch soon reaches all of them, so depth costs little
+WIDE = 256  # features; from here on, a node is still recognisable with most of them dropped
+BATCH = 1024
 
-WITH_FEW_LABELS = {
-    "model.order": "ends",
-    "model.input_layer": False,
+# For few classification labels on a homophilous graph.
+SMOOTH = {
+    "encodings.kinds": ["hops"],
+    "model.order": "last",
+    "model.share": 0.25,
     "model.residual": False,
     "model.dropout": 0.5,
-    "model.input_dropout": 0.5,
-    "model.attention_dropout": 0.3,
     "loader.fanout": [10, 10],
-    "loader.batch_size": 1024,
-    "train.epochs": 500,
+    "train.epochs": 300,
     "train.patience": 100,
-    "train.lr": 0.01,
-    "train.weight_decay": 5e-4,
-    "train.consistency": 1.0,
+    "train.weight_decay": 1.5e-3,
+    "train.consistency": 1.5,
 }
-WITH_MANY_LABELS = {
+RESIDUAL = {
+    "encodings.kinds": ["hops", "degree", "pagerank"],
     "model.order": "last",
-    "model.input_layer": False,
+    "model.share": 0.0,
     "model.residual": True,
     "model.dropout": 0.3,
     "model.input_dropout": 0.0,
-    "model.attention_dropout": 0.0,
-    "loader.fanout": [10, 10],
-    "loader.batch_size": 1024,
-    "train.epochs": 200,
-    "train.patience": 30,
-    "train.lr": 0.003,
     "train.weight_decay": 0.0,
     "train.consistency": 0.0,
 }
+SMALL = {"model.hidden": 64, "train.lr": 0.01, "loader.fanout": [10, 10, 10]}
+LARGE = {"model.hidden": 128, "train.lr": 0.003, "loader.fanout": [10, 10]}
+ALWAYS = {"model.input_layer": False, "model.attention_dropout": 0.0, "loader.batch_size": BATCH}
 
 
 @dataclass(frozen=True)
-class Size:
+class Traits:
     num_nodes: int
     num_train: int
+    num_features: int = 0
+    homophily: float | None = None  # adjusted, where few labels are enough to measure it
 
 
-def resolve(config: Config, size: Size) -> Config:
+def has_few_labels(config: Config, num_train: int) -> bool:
+    return config.task.kind == "classification" and num_train <= FEW_LABELS
+
+
+def resolve(config: Config, traits: Traits) -> Config:
     """Return `config` with no `auto` left in what is learned."""
-    values = dict(WITH_FEW_LABELS if size.num_train <= FEW_LABELS else WITH_MANY_LABELS)
+    values: dict[str, Any] = ALWAYS | (SMALL if traits.num_nodes <= SMALL_GRAPH else LARGE)
+    homophilous = traits.homophily is None or traits.homophily >= LOW_HOMOPHILY
+    if has_few_labels(config, traits.num_train) and homophilous:
+        values |= SMOOTH | {
+            "model.input_dropout": round(0.7 * min(traits.num_features / WIDE, 1), 1)
+        }
+    else:
+        size = BATCH if config.loader.batch_size == "auto" else config.loader.batch_size
+        patience = max(100 // -(-traits.num_train // size), 5)  # about 100 steps
+        values |= RESIDUAL | {"train.patience": patience, "train.epochs": max(5 * patience, 100)}
+    values["model.hidden"] += -values["model.hidden"] % config.model.heads
     if config.model.kind == "transgnn" and config.model.order.isupper():
         values["loader.fanout"] = [10] * config.model.order.count("G")
-    return _cheapest_samples(_fill(config, values), size)
+    return _cheapest_samples(_fill(config, values), traits)
 
 
 def _fill(config: Config, values: dict[str, Any]) -> Config:
@@ -68,18 +83,18 @@ def _fill(config: Config, values: dict[str, Any]) -> Config:
     return Config.model_validate(tree)
 
 
-def _cheapest_samples(config: Config, size: Size) -> Config:
+def _cheapest_samples(config: Config, traits: Traits) -> Config:
     """Keep the cost of the samples near that of the GNN layers alone.
 
     Computing every sample's state multiplies a batch by k + 1, which only a small graph absorbs.
     Stored states avoid that, but only where an epoch is long enough to pay for their refresh.
     """
-    if size.num_nodes <= SMALL_GRAPH:
+    if traits.num_nodes <= SMALL_GRAPH:
         return _fill(config, {"model.sample_states": "fresh", "loader.draw": -1})
     stored = _fill(config, {"model.sample_states": "stored", "loader.draw": 4})
-    layers = steps(stored, size.num_nodes)
-    epoch = training_rows(stored, size.num_nodes, size.num_train)
-    if refresh_rows(layers, size.num_nodes) > config.train.refresh_share * epoch:
+    layers = steps(stored, traits.num_nodes)
+    epoch = training_rows(stored, traits.num_nodes, traits.num_train)
+    if refresh_rows(layers, traits.num_nodes) > config.train.refresh_share * epoch:
         return _fill(config, {"model.sample_states": "fresh", "loader.draw": 4})
     if all(step.stored for step in layers if step.reads == "samples"):
         return _fill(config, {"model.sample_states": "stored", "loader.draw": -1})

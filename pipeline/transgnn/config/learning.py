@@ -51,7 +51,7 @@ class Samples(Section):
 
 
 class Encodings(Section):
-    kinds: Annotated[list[EncodingKind], Listed] = Field(["hops", "degree", "pagerank"])
+    kinds: Annotated[list[EncodingKind], Listed] | Auto = "auto"
     """TransGNN's positional encodings: `hops`, `degree`, `pagerank`, `betweenness`, `laplacian`."""
     max_hops: int = Field(4, ge=1, le=32)
     """Samples farther than this count as `max_hops + 1`."""
@@ -64,7 +64,7 @@ class Encodings(Section):
 class Model(Section):
     kind: Literal["transgnn", "gat", "agnn", "gcn", "sage", "mlp"] = "transgnn"
     """The model."""
-    hidden: int = Field(128, ge=1, le=8192)
+    hidden: Annotated[int, Field(ge=1, le=8192)] | Auto = "auto"
     """Width of the states and of the embeddings."""
     heads: int = Field(4, ge=1, le=32)
     """Attention heads. They share `hidden`, so they must divide it."""
@@ -73,7 +73,9 @@ class Model(Section):
     order: str = Field("auto", pattern=r"^(auto|alternate|ends|first|last|none|[TG]+)$")
     """Where Transformer layers go: `alternate`, `ends`, `first`, `last`, `none`, or as `TGGT`."""
     start: Literal["gentle", "plain"] = "gentle"
-    """`gentle` starts Transformer layers as a small average and encodings as zero."""
+    """`gentle` starts Transformer layers as an average and encodings as zero."""
+    share: Annotated[float, Field(ge=0, le=1)] | Auto = "auto"
+    """How much of a gentle Transformer layer's output is its attention, before training."""
     sample_states: Literal["fresh", "stored"] | Auto = "auto"
     """Whether later Transformer layers compute their samples' states or read the last refresh."""
     attention: Literal["masked", "global"] = "masked"

@@ -32,7 +32,8 @@ class Config(Section):
     @model_validator(mode="after")
     def _fit_together(self) -> "Config":
         model, fanout = self.model, self.loader.fanout
-        if model.kind in ("transgnn", "gat") and model.hidden % model.heads:
+        has_heads = model.kind in ("transgnn", "gat")
+        if has_heads and model.hidden != "auto" and model.hidden % model.heads:
             raise ValueError(
                 f"model.heads={model.heads} does not divide model.hidden={model.hidden}.\n"
                 "Make model.hidden a multiple of model.heads"

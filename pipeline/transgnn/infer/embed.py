@@ -10,8 +10,9 @@ from torch import Tensor
 
 from transgnn.execution.executor import Executor
 from transgnn.execution.shards import fill
+from transgnn.graph.homophily import homophily
 from transgnn.infer.attention import attention_entropy
-from transgnn.infer.evaluate import homophily, scores
+from transgnn.infer.evaluate import scores
 from transgnn.kernels.table import as_tensor
 from transgnn.loader.arrays import choose_device, rows_on
 from transgnn.loader.loader import Loader

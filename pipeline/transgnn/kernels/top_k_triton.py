@@ -55,7 +55,7 @@ def _fitting(device: torch.device, width: int) -> tuple[int, int]:
     """Return the first plan that fits in shared memory."""
     if device.type != "cuda":
         return PLANS[-1]
-    room = torch.cuda.get_device_properties(device).shared_memory_per_block_optin
+    room = triton.runtime.driver.active.utils.get_device_properties(device.index)["max_shared_mem"]
     return next(plan for plan in PLANS if 2 * width * (plan[0] + plan[1] * TILE) + 2048 <= room)
 
 

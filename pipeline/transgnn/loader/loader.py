@@ -36,7 +36,7 @@ class Loader:
             isinstance(arrays.features, Tensor)
             and self.steps[0].reads in ("neighbours", "samples")
             and self.steps[0].kind != "agnn"
-            and arrays.features.shape[1] <= 2 * config.model.hidden
+            and arrays.features.shape[1] <= 2 * int(config.model.hidden)
             and not config.model.input_dropout
         )
 

@@ -47,7 +47,7 @@ class Encoder(nn.Module):
         self.encodings = None
         if shape.encodings:
             gentle = config.model.start == "gentle"
-            self.encodings = Encodings(shape.encodings, config.model.hidden, gentle)
+            self.encodings = Encodings(shape.encodings, int(config.model.hidden), gentle)
 
     @property
     def layers(self) -> list[Layer]:
@@ -66,24 +66,24 @@ class Encoder(nn.Module):
 
 def _layer(config: Config, step: Step, features: int | None, is_last_gnn: bool) -> Layer:
     """`features` is the input's width for the first layer, and None for the later ones."""
-    model, width_in = config.model, features or config.model.hidden
-    share = float(model.input_dropout if features else model.dropout)
+    model, hidden = config.model, int(config.model.hidden)
+    width_in = features or hidden
+    dropout = float(model.input_dropout if features else model.dropout)
     on_attention = float(model.attention_dropout)
     if step.kind == "input":
-        return InputLayer(width_in, model.hidden, share)
+        return InputLayer(width_in, hidden, dropout)
     if step.kind == "transformer":
         num_hops = config.encodings.max_hops + 2 if "hops" in encodings(config) else 0
-        return Transformer(
-            model.hidden, model.heads, num_hops, on_attention, model.start == "gentle"
-        )
+        share = float(model.share) if model.start == "gentle" else None
+        return Transformer(hidden, model.heads, num_hops, on_attention, share)
     conv: Conv | None = None
     if step.kind == "gat":
         average = is_last_gnn and model.last_heads == "mean"
         form = GlobalGat if step.reads == "everything" else Gat
-        conv = form(width_in, model.hidden, model.heads, on_attention, average)
+        conv = form(width_in, hidden, model.heads, on_attention, average)
     elif step.kind != "mlp":
         other = {"agnn": Agnn, "gcn": Gcn, "sage": Sage}[step.kind]
-        conv = other(width_in, model.hidden, dropout=on_attention)
+        conv = other(width_in, hidden, dropout=on_attention)
     if conv is not None and model.similarity_bias and step.reads == "neighbours":
         conv.use_similarity()
-    return GnnLayer(conv, width_in, model.hidden, share, bool(model.residual))
+    return GnnLayer(conv, width_in, hidden, dropout, bool(model.residual))

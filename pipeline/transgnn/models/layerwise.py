@@ -90,7 +90,7 @@ def run_pass(
 def _chunks(loader: Loader, now: Pass, shard: range, exact: bool) -> Iterator[range]:
     """Cut `shard` by its states and entries. The kernel keeps no row for an entry, even a hub's."""
     step, model = loader.steps[now.layer], loader.config.model
-    per_node = model.hidden * model.heads + loader.arrays.prepared.features.shape[1]
+    per_node = int(model.hidden) * model.heads + loader.arrays.prepared.features.shape[1]
     cost = np.arange(len(shard) + 1) * per_node
     if step.reads == "neighbours" and (exact or step.fanout < 0):
         ptr = loader.arrays.prepared.graph.incoming.ptr[shard.start : shard.stop + 1]

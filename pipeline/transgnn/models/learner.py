@@ -33,7 +33,7 @@ class Learner(nn.Module):
         super().__init__()
         self.task = TASKS[config.task.kind](prepared.graph.facts)
         self.encoder = Encoder(config, Shape.of(prepared, config))
-        self.head = nn.Linear(config.model.hidden, self.task.outputs)
+        self.head = nn.Linear(int(config.model.hidden), self.task.outputs)
         self.dropout = float(config.model.dropout)
 
     def forward(self, batch: Batch) -> Tensor:

@@ -10,8 +10,6 @@ from transgnn.models.conv import glorot, keep_factors
 from transgnn.models.layer import Layer, Norm
 from transgnn.models.linear import head_linear
 
-FIRST_SHARE = 0.25
-
 
 class Transformer(Layer):
     """With z_j = h_j + SPE[hops(i, j)] over i and its samples j, for each head:
@@ -26,10 +24,14 @@ class Transformer(Layer):
     """
 
     def __init__(
-        self, width: int, heads: int, num_hops: int, dropout: float, gentle: bool = True
+        self, width: int, heads: int, num_hops: int, dropout: float, share: float | None
     ) -> None:
-        """`num_hops` is the number of hop counts that can occur, or 0 to ignore them."""
+        """`num_hops` is the number of hop counts that can occur, or 0 to ignore them.
+
+        `share` is a gentle layer's first share, and None for a plain layer.
+        """
         super().__init__()
+        gentle = share is not None
         self.heads, self.attention_dropout = heads, dropout
 
         def start(*shape: int) -> nn.Parameter:
@@ -39,7 +41,7 @@ class Transformer(Layer):
         self.value = start(width, width)  # if gentle, W_v - I, so that L2 pulls towards an average
         self.hop_states = start(num_hops, width) if num_hops else None
         self.hop_bias = nn.Parameter(torch.zeros(num_hops, heads)) if num_hops else None
-        self.share = nn.Parameter(torch.tensor(FIRST_SHARE)) if gentle else None
+        self.share = nn.Parameter(torch.tensor(share)) if gentle else None
         self.norm = None if gentle else Norm(width)
 
     def attend(self, x: Tensor, block: Block) -> Attended:

@@ -32,7 +32,7 @@ def exact_candidates(keys: Features, queries: ndarray, count: int) -> ndarray:
 
 def check_factory(factory: str) -> None:
     """Refuse a string that FAISS cannot read. What depends on the width is known only later."""
-    if factory in ("auto", "exact"):
+    if factory == "exact":
         return
     try:
         faiss.index_factory(MAX_WIDTH, factory, faiss.METRIC_INNER_PRODUCT)

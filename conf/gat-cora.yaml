@@ -1,0 +1,16 @@
+# GAT on Cora, in the shape of Veličković et al. 2018. The consistency loss is our addition.
+# Pass data.nodes.path=... and data.edges.path=...
+output: ../runs/gat-cora
+data:
+  nodes: {label: label, split: split}
+model:
+  kind: gat
+  hidden: 64
+  heads: 8
+  input_layer: false
+  residual: false
+  dropout: 0.6
+  input_dropout: 0.6
+  attention_dropout: 0.6
+loader: {fanout: [-1, -1]}
+train: {epochs: 500, patience: 100, lr: 0.005, weight_decay: 0.001, consistency: 1}

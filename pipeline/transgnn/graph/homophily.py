@@ -1,0 +1,51 @@
+"""How alike the labels at the two ends of an edge are."""
+
+import numpy as np
+
+from transgnn.graph.features import positions
+from transgnn.graph.split import is_labelled
+from transgnn.graph.store import Graph
+
+MAX_VALUES = 2**24  # label values compared; a graph with more is measured on random edges
+MIN_EDGES = 20  # both directions counted; fewer say nothing
+
+
+def homophily(graph: Graph) -> float | None:
+    """Return the agreement over the edges with both ends labelled, if there are any.
+
+    For classes it is the share of equal ones, for several classes their Jaccard similarity, and
+    for numbers their correlation.
+    """
+    edges, labels = graph.incoming, graph.labels
+    count = MAX_VALUES // max(labels[0].size, 16)
+    if len(edges.indices) <= count:
+        chosen = np.arange(len(edges.indices))
+    else:
+        chosen = np.sort(np.random.default_rng(0).integers(len(edges.indices), size=count))
+    one = labels[np.searchsorted(edges.ptr, chosen, "right") - 1]
+    other = labels[edges.indices[chosen]]
+    both = is_labelled(one) & is_labelled(other)
+    one, other = one[both], other[both]
+    if not len(one):
+        return None
+    if labels.ndim == 2:
+        either = (one | other).sum(1)
+        return float(np.where(either, (one & other).sum(1) / np.maximum(either, 1), 1).mean())
+    if labels.dtype.kind == "f":
+        return float(np.corrcoef(one, other)[0, 1]) if one.std() and other.std() else None
+    return float((one == other).mean())
+
+
+def adjusted_homophily(graph: Graph, nodes: np.ndarray) -> float | None:
+    """Return the agreement of classes among `nodes` alone: 0 by chance, and 1 at most.
+
+    Unlike the plain share, it compares between graphs (Platonov et al. 2023).
+    """
+    ptr, at = positions(graph.incoming.ptr, nodes)
+    sources = graph.incoming.indices[at]
+    inside = np.isin(sources, nodes)
+    if inside.sum() < MIN_EDGES:
+        return None
+    one, other = graph.labels[nodes.repeat(np.diff(ptr))[inside]], graph.labels[sources[inside]]
+    chance = np.square(np.bincount(np.concatenate([one, other])) / (2 * len(one))).sum()
+    return float(((one == other).mean() - chance) / (1 - chance)) if chance < 1 else None

@@ -1,0 +1,93 @@
+import pytest
+
+from transgnn.config.defaults import Traits, resolve
+from transgnn.config.load import load_config, to_yaml
+from transgnn.config.plan import steps
+from transgnn.config.section import dump
+from transgnn.errors import InputError
+
+LEAST = ("output=out", "data.edges.path=edges.csv")
+
+
+def test_paths_follow_the_file_and_overrides_the_working_folder(tmp_path, monkeypatch):
+    (tmp_path / "conf").mkdir()
+    text = "output: out\ndata:\n  edges: {path: [../a.csv, 's3://b/c.csv']}\n  nodes: {path: n.csv}"
+    (tmp_path / "conf" / "run.yaml").write_text(text)
+    monkeypatch.chdir(tmp_path)
+    config = load_config("conf/run.yaml", "data.nodes.path=mine.csv")
+    assert config.output == f"{tmp_path}/conf/out"
+    assert config.data.edges.path == [f"{tmp_path}/a.csv", "s3://b/c.csv"]
+    assert config.data.nodes.path == [f"{tmp_path}/mine.csv"]
+
+
+def test_names_stay_text_and_numbers_are_read_in_any_notation(tmp_path):
+    path = tmp_path / "run.yaml"
+    path.write_text(
+        "data: {nodes: {path: n, id: 007, label: no, features: 2024}}\ntrain: {lr: 1e-3}"
+    )
+    config = load_config(path, *LEAST, "loader.fanout=[5, -1]", "data.directed=true")
+    nodes = config.data.nodes
+    assert (nodes.id, nodes.label, nodes.features) == ("007", "no", ["2024"])
+    assert (config.train.lr, config.loader.fanout, config.data.directed) == (0.001, [5, -1], True)
+    path.write_text(to_yaml(config))
+    assert load_config(path) == config
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("train.epoch=3", 'Did you mean "epochs"'),
+        ("epochs=3", 'Did you mean "train.epochs"'),
+        ("train.lr=-1", "train.lr cannot be '-1'"),
+        ("train.lr=nan", "train.lr cannot be"),
+        ("loader.fanout=[0]", "or -1 for all"),
+        ("loader.fanout=[10,", "not a complete list"),
+        ("model=gat", "such as model.kind"),
+        ("model.hidden=30", "does not divide"),
+        ("model.order=TT", "has no G"),
+        ("epochs", "key=value"),
+    ],
+)
+def test_a_wrong_setting_is_explained(override, message):
+    with pytest.raises(InputError, match=message):
+        load_config(None, *LEAST, override)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("output: a\nseed: 1\nseed: 2\n", 'line 3: "seed" is set twice'),
+        ("output: a\ndata: [\n", "run.yaml, line 3"),
+        ("id,label\n1,a\n", "is not a config"),
+        ("output: a\n", "data.edges.path is not set"),
+        ("output: !!python/object/apply:os.getcwd []\n", "line 1"),
+    ],
+)
+def test_a_wrong_file_is_explained(tmp_path, text, message):
+    (tmp_path / "run.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_config(tmp_path / "run.yaml")
+
+
+@pytest.mark.parametrize(
+    "size", [Traits(300, 20), Traits(10**4, 5000), Traits(10**7, 500), Traits(10**7, 10**6)]
+)
+def test_defaults_fill_every_auto_but_keep_what_is_set(size):
+    config = resolve(load_config(None, *LEAST, "train.lr=0.5", "model.order=GTGGT"), size)
+    assert config.train.lr == 0.5
+    assert [step.kind for step in steps(config, size.num_nodes)].count("gat") == 3
+    left = {
+        key
+        for part in ("encodings", "model", "loader", "train")
+        for key, value in dump(config)[part].items()
+        if value == "auto"
+    }
+    assert left == {"backend", "device"}
+    assert resolve(config, size) == config
+
+
+@pytest.mark.parametrize(("homophily", "residual"), [(None, False), (0.7, False), (0.0, True)])
+def test_few_labels_smooth_only_where_neighbours_agree(homophily, residual):
+    config = resolve(load_config(None, *LEAST), Traits(500, 100, 10, homophily))
+    assert config.model.residual == residual
+    assert config.model.input_dropout == 0  # ten features are too few to lose any
