@@ -12,4 +12,4 @@ model:
   start: plain
   sample_states: fresh
 loader: {fanout: [10, 10], draw: -1}
-train: {consistency: 0}
+train: {consistency: 0, detach_last: false}

@@ -18,6 +18,7 @@ from transgnn.storage.folder import Folder
 CPU = torch.device("cpu")
 # Fixed here, so that no test depends on the defaults.
 QUIET = (
+    *("train.detach_last=false", "samples.alpha=0.5"),
     "encodings.kinds=[hops,degree,pagerank]",
     *(
         "model.hidden=8",

@@ -95,7 +95,8 @@ def test_a_run_learns_and_exports_every_node_once(tables, monkeypatch):
 def test_the_published_formula_uses_vectors_as_given(tables):
     x = tables.nodes[["a", "b", "c"]].to_numpy() * [100, 1, 0.01] + 3
     tables.nodes = tables.nodes[["id", "label", "split"]].assign(x=list(x))
-    tables.run("samples.similarity=dot", "samples.smoothing=sum", "export.samples=true")
+    letter = ("samples.similarity=dot", "samples.smoothing=sum", "samples.alpha=0.5")
+    tables.run(*letter, "export.samples=true")
     number = {name: at for at, name in enumerate(tables.nodes["id"])}
     matrix = np.eye(NODES)
     one, other = (tables.edges[column].map(number) for column in ("from", "to"))

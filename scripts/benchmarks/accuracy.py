@@ -28,19 +28,20 @@ DEFAULTS = {
     "GAT": (None, "model.kind=gat"),
     "MLP": (None, "model.kind=mlp"),
 }
+ALL_THREE = "encodings.kinds=[hops,degree,pagerank]"  # with few labels, the default has only hops
 ABLATION = {
-    "TransGNN": (None, ""),
-    "without the samples": (None, "samples.k=0"),
+    "TransGNN with three encodings": (None, ALL_THREE),
+    "without the samples": (None, f"{ALL_THREE} samples.k=0"),
     "without hops": (None, "encodings.kinds=[degree,pagerank]"),
     "without degree": (None, "encodings.kinds=[hops,pagerank]"),
     "without PageRank": (None, "encodings.kinds=[hops,degree]"),
-    "without the Transformer": (None, "model.order=none"),
-    "without the GNN": (None, "model.gnn=mlp"),
-    "with the message update": (None, "samples.update=message"),
-    "with the walk update": (None, "samples.update=walk"),
+    "without the Transformer": (None, f"{ALL_THREE} model.order=none"),
+    "without the GNN": (None, f"{ALL_THREE} model.gnn=mlp"),
+    "with the message update": (None, f"{ALL_THREE} samples.update=message"),
+    "with the walk update": (None, f"{ALL_THREE} samples.update=walk"),
     "with betweenness": (None, "encodings.kinds=[hops,degree,pagerank,betweenness]"),
     "with eigenvectors": (None, "encodings.kinds=[hops,degree,pagerank,laplacian]"),
-    "with the similarity bias": (None, "model.similarity_bias=true"),
+    "with the similarity bias": (None, f"{ALL_THREE} model.similarity_bias=true"),
     "to the letter": ("transgnn-letter", ""),
 }
 RECIPES = {

@@ -61,7 +61,12 @@ def test_two_workers_have_the_gradient_loss_and_scores_of_one(tmp_path, monkeypa
     monkeypatch.syspath_prepend(__file__.rpartition("/")[0])
     from test_trainer import worker as importable
 
-    cases = [case(9), case(1), case(9, "train.consistency=1", *REFRESHING)]
+    cases = [
+        case(9),
+        case(1),
+        case(9, "train.detach_last=true"),
+        case(9, "train.consistency=1", *REFRESHING),
+    ]
     multiprocessing.spawn(importable, (tmp_path, cases), nprocs=2)
     expected = [observe(*one) for one in cases]
     for rank in (0, 1):
@@ -97,6 +102,20 @@ def test_resuming_changes_no_bit(steps_into_epoch):
     for part in ("weights", "best", "optimizer"):
         ours, theirs = (getattr(trainer.checkpoint(), part) for trainer in (resumed, whole))
         torch.testing.assert_close(ours, theirs, atol=0, rtol=0)
+
+
+def test_a_detached_last_layer_learns_but_leaves_the_gradients_below_as_without_it():
+    settings = ("model.order=last", "encodings.kinds=[hops]", "train.consistency=1")
+    whole = started(*case(4, *settings, "train.detach_last=true"))
+    plain = started(*case(4, *settings, "model.kind=gat"))
+    plain.learner.load_state_dict(whole.learner.state_dict(), strict=False)
+    for trainer in (whole, plain):
+        list(trainer.steps())
+    for name, parameter in plain.learner.named_parameters():
+        torch.testing.assert_close(whole.learner.get_parameter(name).grad, parameter.grad)
+    last = whole.learner.encoder.layers[-1]
+    assert last.query.any()
+    assert last.share == 0.25
 
 
 def test_training_stops_after_its_patience_and_keeps_the_best_epoch():

@@ -20,7 +20,7 @@ BATCH = 1024
 SMOOTH = {
     "encodings.kinds": ["hops"],
     "model.order": "last",
-    "model.share": 0.25,
+    "model.share": 0.35,
     "model.residual": False,
     "model.dropout": 0.5,
     "loader.fanout": [10, 10],
@@ -28,6 +28,7 @@ SMOOTH = {
     "train.patience": 100,
     "train.weight_decay": 1.5e-3,
     "train.consistency": 1.5,
+    "train.detach_last": True,
 }
 RESIDUAL = {
     "encodings.kinds": ["hops", "degree", "pagerank"],
@@ -38,6 +39,7 @@ RESIDUAL = {
     "model.input_dropout": 0.0,
     "train.weight_decay": 0.0,
     "train.consistency": 0.0,
+    "train.detach_last": False,
 }
 SMALL = {"model.hidden": 64, "train.lr": 0.01, "loader.fanout": [10, 10, 10]}
 LARGE = {"model.hidden": 128, "train.lr": 0.003, "loader.fanout": [10, 10]}

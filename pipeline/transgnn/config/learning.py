@@ -34,7 +34,7 @@ class Task(Section):
 class Samples(Section):
     k: int = Field(16, ge=0, le=1024)
     """Semantic samples for each node. With 0, a Transformer layer sees the node alone."""
-    alpha: Amount = 0.5
+    alpha: Amount = 2.0
     """How much the neighbours' similarities count."""
     similarity: Literal["cosine", "dot"] = "cosine"
     """`cosine` compares the scaled features; `dot` takes vector columns as given."""
@@ -118,6 +118,8 @@ class Train(Section):
     """The L2 penalty."""
     consistency: Amount | Auto = "auto"
     """Weight of the loss that makes two noisy predictions for an unlabelled node agree."""
+    detach_last: bool | Auto = "auto"
+    """Whether a final Transformer layer learns apart from those below it, at a fixed share."""
     inductive: bool = False
     """Whether training is kept from seeing any validation or test node."""
     refresh_share: float = Field(0.5, gt=0)

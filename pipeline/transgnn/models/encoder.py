@@ -53,9 +53,9 @@ class Encoder(nn.Module):
     def layers(self) -> list[Layer]:
         return [layer for layer in self.stack if isinstance(layer, Layer)]
 
-    def forward(self, batch: Batch) -> Tensor:
-        """Return [seeds, hidden]."""
-        first, *later = zip(self.layers, batch.blocks, strict=True)
+    def forward(self, batch: Batch, depth: int | None = None) -> Tensor:
+        """Return [seeds, hidden], or with `depth` the states after `layers[:depth]`."""
+        first, *later = list(zip(self.layers, batch.blocks, strict=True))[:depth]
         h = first[0](batch.x, first[1])
         if self.encodings is not None:
             h = self.encodings(h, batch.encodings)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn import functional
 
 from transgnn.config.schema import Config
 from transgnn.graph.prepared import Prepared
@@ -38,6 +39,18 @@ class Learner(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         return self.head(dropout(self.encoder(batch), self.dropout * self.training)).float()
+
+    def detached(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Return the outputs without the last layer, and with it. The second trains it alone."""
+        below, block, share = (
+            self.encoder(batch, -1),
+            batch.blocks[-1],
+            self.dropout * self.training,
+        )
+        without = self.head(dropout(block.centres(below), share))
+        top = dropout(self.encoder.layers[-1](below.detach(), block), share)
+        whole = functional.linear(top, self.head.weight.detach(), self.head.bias.detach())
+        return without.float(), whole.float()
 
     @torch.no_grad()
     def outputs(self, embeddings: np.ndarray) -> Tensor:

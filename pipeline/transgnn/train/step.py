@@ -15,6 +15,7 @@ from transgnn.loader.batch import Batch
 from transgnn.loader.loader import Loader
 from transgnn.loader.prefetch import prefetched
 from transgnn.models.learner import Learner
+from transgnn.models.transformer import Transformer
 from transgnn.train.group import Group
 from transgnn.train.schedule import Epoch
 
@@ -24,18 +25,22 @@ WARM_UP = 2  # eager steps before a capture, which compile kernels and make the 
 class Objective(nn.Module):
     """A module, so that DistributedDataParallel sees one forward pass however many views it has."""
 
-    def __init__(self, learner: Learner, consistency: float) -> None:
+    def __init__(self, learner: Learner, consistency: float, detach_last: bool) -> None:
         super().__init__()
-        self.learner, self.consistency = learner, consistency
+        self.learner, self.consistency, self.detach_last = learner, consistency, detach_last
 
     def forward(self, batch: Batch, labels: Tensor, weights: Tensor) -> Tensor:
         """The first seeds are the labelled ones."""
         task, count = self.learner.task, len(labels)
         with mixed_precision(labels.device):
-            views = [self.learner(batch) for _ in range(2 if self.consistency else 1)]
-        losses = torch.stack([task.loss(view[:count], labels) for view in views]).mean(0)
+            passes = [
+                self.learner.detached(batch) if self.detach_last else (self.learner(batch),)
+                for _ in range(2 if self.consistency else 1)
+            ]
+        each = [task.loss(outputs[:count], labels) for made in passes for outputs in made]
+        losses = torch.stack(each).sum(0) / len(passes)
         if self.consistency:
-            apart = task.disagreement(*(view[count:] for view in views))
+            apart = task.disagreement(*(made[0][count:] for made in passes))
             losses = torch.cat([losses, self.consistency * apart])
         return (losses * weights).sum()
 
@@ -46,7 +51,13 @@ class Stepper:
     def __init__(self, config: Config, learner: Learner, loader: Loader, group: Group) -> None:
         self.loader, self.group, self.device = loader, group, loader.device
         self.labels = as_tensor(loader.arrays.prepared.graph.labels).to(self.device)
-        self.objective: nn.Module = Objective(learner, float(config.train.consistency))
+        last, detach_last = learner.encoder.layers[-1], False
+        if config.train.detach_last and isinstance(last, Transformer):
+            detach_last = True
+            if last.share is not None:
+                # The layers below fit the training nodes so well that it would fall to zero.
+                last.share.requires_grad_(False)
+        self.objective: nn.Module = Objective(learner, float(config.train.consistency), detach_last)
         if group.size > 1:
             self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
         self.captures = loader.has_fixed_shapes and group.size == 1
