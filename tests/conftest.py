@@ -24,8 +24,17 @@ def real_graphs():
     return Path(os.environ["TRANSGNN_DATA"])
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def device(request):
-    if request.param == "cuda" and not torch.cuda.is_available():
+@pytest.fixture(params=["cpu", "cuda", "cuda-fused"])
+def device(request, monkeypatch):
+    kind, _, fused = request.param.partition("-")
+    if kind == "cuda" and not torch.cuda.is_available():
         pytest.skip("no GPU")
-    return torch.device(request.param)
+    monkeypatch.setenv("TRANSGNN_FUSED_GPU", "1" if fused else "0")
+    return torch.device(kind)
+
+
+@pytest.fixture
+def fused_gpu(monkeypatch):
+    if not torch.cuda.is_available():
+        pytest.skip("no GPU")
+    monkeypatch.setenv("TRANSGNN_FUSED_GPU", "1")

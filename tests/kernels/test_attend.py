@@ -86,7 +86,7 @@ def test_triton_equals_plain(shape, monkeypatch):
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.usefixtures("fused_gpu")
 @pytest.mark.parametrize("shape", TRITON_CASES)
 def test_bfloat16_is_close_to_plain(shape):
     table, parts, keep = case(*shape[:-1], distinct=shape[-1], device="cuda")

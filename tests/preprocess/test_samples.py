@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -115,7 +114,7 @@ def test_an_impossible_search_is_refused(setting, message):
         search(store(20, []), setting)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.usefixtures("fused_gpu")
 def test_the_gpu_search_is_exact(monkeypatch):
     monkeypatch.setattr(samples, "ALWAYS_EXACT", 0)
     monkeypatch.setattr(samples, "EXACT_PRODUCTS", 0)

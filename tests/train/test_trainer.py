@@ -138,7 +138,7 @@ def test_refreshes_keep_to_their_share_of_the_work():
     assert 0 < refreshes(0.2) < refreshes(0.5) < 12
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.usefixtures("fused_gpu")
 @pytest.mark.parametrize(
     "settings",
     [

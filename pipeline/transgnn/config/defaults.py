@@ -25,7 +25,7 @@ SMOOTH = {
     "model.dropout": 0.5,
     "loader.fanout": [10, 10],
     "train.epochs": 300,
-    "train.patience": 100,
+    "train.patience": 200,
     "train.weight_decay": 1.5e-3,
     "train.consistency": 1.5,
     "train.detach_last": True,

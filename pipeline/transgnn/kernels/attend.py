@@ -16,7 +16,6 @@ For entry e of target t, which reads row r, and for head h:
 The fused forms never build the [entries, heads, width] tensor that the plain form does.
 """
 
-from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -25,10 +24,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from transgnn.kernels import attend_numba
+from transgnn.kernels.switch import fused_on_gpu
 from transgnn.kernels.table import Table
 
 MAX_TRITON_WIDTH = 512  # wider rows do not fit in registers
-HAS_TRITON = find_spec("triton") is not None
 
 
 class Attended(NamedTuple):
@@ -72,7 +71,7 @@ def attend(
 ) -> Attended:
     """Return what `attend_plain` does, by the fused kernel for the device that holds `rows`."""
     if backend is None and rows.is_cuda:
-        if not HAS_TRITON or rows.shape[2] > MAX_TRITON_WIDTH:
+        if not fused_on_gpu() or rows.shape[2] > MAX_TRITON_WIDTH:
             return attend_plain(rows, table, query, offset, bias, keep, slope)
         from transgnn.kernels import attend_triton
 

@@ -12,8 +12,8 @@ from numpy import ndarray
 from torch import Tensor
 
 from transgnn.execution.threads import in_parallel, kernel
-from transgnn.kernels.attend import HAS_TRITON
 from transgnn.kernels.prefetch import prefetch
+from transgnn.kernels.switch import fused_on_gpu
 
 GOLDEN = 0x9E3779B9
 LOW = 0xFFFFFFFF
@@ -61,7 +61,7 @@ def draw(
     ptr: Tensor, indices: Tensor, nodes: Tensor, fanout: int, key: Tensor, layer: int
 ) -> tuple[Tensor, Tensor]:
     """Return what `draw_plain` does, by the kernel for the device that holds `nodes`."""
-    if nodes.is_cuda and not (HAS_TRITON and len(indices)):
+    if nodes.is_cuda and not (fused_on_gpu() and len(indices)):
         return draw_plain(ptr, indices, nodes, fanout, key, layer)
     ids = nodes.new_empty(len(nodes), 1 + fanout, dtype=torch.int32)
     places = torch.empty_like(ids, dtype=torch.int64)

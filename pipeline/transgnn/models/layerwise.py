@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from transgnn.kernels.switch import fused_on_gpu
 from transgnn.loader.arrays import Lists, mixed_precision
 from transgnn.loader.batch import Block, Rows
 from transgnn.loader.loader import Loader
@@ -88,16 +89,19 @@ def run_pass(
 
 
 def _chunks(loader: Loader, now: Pass, shard: range, exact: bool) -> Iterator[range]:
-    """Cut `shard` by its states and entries. The kernel keeps no row for an entry, even a hub's."""
+    """Cut `shard` by its states and entries. A fused kernel keeps no row for an entry."""
     step, model = loader.steps[now.layer], loader.config.model
     per_node = int(model.hidden) * model.heads + loader.arrays.prepared.features.shape[1]
+    per_entry = VALUES_PER_ENTRY
+    if loader.device.type == "cuda" and not fused_on_gpu():
+        per_entry += int(model.hidden) * (model.heads if step.kind == "transformer" else 1)
     cost = np.arange(len(shard) + 1) * per_node
     if step.reads == "neighbours" and (exact or step.fanout < 0):
         ptr = loader.arrays.prepared.graph.incoming.ptr[shard.start : shard.stop + 1]
-        cost += (ptr - ptr[0]) * VALUES_PER_ENTRY
+        cost += (ptr - ptr[0]) * per_entry
     elif step.reads in ("neighbours", "samples"):
         width = loader.config.samples.k if step.reads == "samples" else step.fanout
-        cost += np.arange(len(shard) + 1) * width * VALUES_PER_ENTRY
+        cost += np.arange(len(shard) + 1) * width * per_entry
     start = 0
     while start < len(shard):
         limit = cost[start] + CHUNK_VALUES[loader.device.type]

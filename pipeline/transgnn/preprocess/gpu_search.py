@@ -8,7 +8,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from transgnn.graph.features import Features
-from transgnn.kernels.attend import HAS_TRITON
+from transgnn.kernels.switch import fused_on_gpu
 from transgnn.kernels.table import as_tensor
 from transgnn.storage.folder import Folder
 
@@ -21,7 +21,7 @@ WORKING_BYTES = 2**32
 
 def suits_gpu(keys: Features, k: int) -> bool:
     num_nodes, width = keys.shape
-    if not (isinstance(keys, ndarray) and HAS_TRITON and torch.cuda.is_available()):
+    if not (isinstance(keys, ndarray) and fused_on_gpu() and torch.cuda.is_available()):
         return False
     fits = num_nodes * width * 8 + WORKING_BYTES <= torch.cuda.mem_get_info()[0]
     modern = torch.cuda.get_device_capability() >= (8, 0)

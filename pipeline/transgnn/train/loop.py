@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from transgnn.config.schema import Config
+from transgnn.errors import RunError
 from transgnn.graph.prepared import Prepared
 from transgnn.models.learner import WEIGHTS
 from transgnn.progress import say, track, warn
@@ -35,11 +36,17 @@ def fit(job: Job) -> None:
     """Train to the end, from the checkpoint if there is one, and save the best weights."""
     with torch.random.fork_rng(devices=[]):
         group, scratch = Group.current(), job.folder / SCRATCH
-        trainer = Trainer(job.config, job.seen, job.whole, group)
-        trainer.start(read_checkpoint(scratch))
-        if group.leads:
-            _announce(trainer)
-        _run_epochs(trainer, job)
+        try:
+            trainer = Trainer(job.config, job.seen, job.whole, group)
+            trainer.start(read_checkpoint(scratch))
+            if group.leads:
+                _announce(trainer)
+            _run_epochs(trainer, job)
+        except torch.OutOfMemoryError:
+            raise RunError(
+                "the GPU cannot hold the graph and a batch.\n"
+                "Lower loader.batch_size or loader.fanout, or set train.device=cpu."
+            ) from None
     if group.leads:
         position = trainer.position
         _write_history(job, position.history)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from transgnn.config.schema import Config
+from transgnn.kernels.switch import fused_on_gpu
 from transgnn.kernels.table import as_tensor
 from transgnn.loader.arrays import mixed_precision
 from transgnn.loader.batch import Batch
@@ -46,7 +47,7 @@ class Objective(nn.Module):
 
 
 class Stepper:
-    """Runs steps. With fixed shapes on one GPU, a whole step replays as one CUDA graph."""
+    """Runs steps. With fixed shapes on one GPU, a whole step can replay as one CUDA graph."""
 
     def __init__(self, config: Config, learner: Learner, loader: Loader, group: Group) -> None:
         self.loader, self.group, self.device = loader, group, loader.device
@@ -60,7 +61,7 @@ class Stepper:
         self.objective: nn.Module = Objective(learner, float(config.train.consistency), detach_last)
         if group.size > 1:
             self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
-        self.captures = loader.has_fixed_shapes and group.size == 1
+        self.captures = fused_on_gpu() and loader.has_fixed_shapes and group.size == 1
         parameters = list(learner.parameters())
         matrices = [parameter for parameter in parameters if parameter.ndim > 1]
         others = [parameter for parameter in parameters if parameter.ndim <= 1]
