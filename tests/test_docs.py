@@ -28,5 +28,6 @@ def test_links_lead_somewhere(page):
 def test_every_recipe_runs(recipe, tmp_path):
     transgnn.example(tmp_path, nodes=100, features=4)
     data = [f"data.{table}.path={tmp_path / table}.csv" for table in ("nodes", "edges")]
-    metrics = transgnn.stages.evaluate(recipe, *data, f"output={tmp_path}/run", "train.epochs=1")
+    short = ("data.nodes.label=topic", f"output={tmp_path}/run", "train.epochs=1")
+    metrics = transgnn.stages.evaluate(recipe, *data, *short)
     assert 0 <= metrics["test"]["accuracy"] <= 1

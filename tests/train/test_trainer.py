@@ -42,7 +42,8 @@ def observe(config, prepared):
     """Return the first step's gradients, and the history of two epochs."""
     trainer = started(config, prepared)
     next(steps := trainer.steps())
-    grads = {name: p.grad.clone() for name, p in trainer.learner.named_parameters()}
+    weights = trainer.learner.named_parameters()
+    grads = {name: p.grad.clone() for name, p in weights if p.requires_grad}
     list(steps)
     trainer.end_epoch()
     return grads, run_epochs(trainer, 2)
