@@ -1,6 +1,7 @@
 """Stores, configs and models for graphs that are given as arrays."""
 
 import tempfile
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,13 +10,15 @@ from scipy import sparse
 from transgnn.config.defaults import Traits, resolve
 from transgnn.config.load import load_config
 from transgnn.execution.executor import Executor
+from transgnn.execution.group import Group
 from transgnn.graph.store import FeatureColumn, Graph, GraphFacts, digest
 from transgnn.loader.loader import Loader
+from transgnn.loader.planner import Budgets, plan_training
 from transgnn.models.learner import Learner
 from transgnn.preprocess.stage import preprocess
 from transgnn.storage.folder import Folder
 
-CPU = torch.device("cpu")
+CPU, ALONE = torch.device("cpu"), Group()
 # Fixed here, so that no test depends on the defaults.
 QUIET = (
     *("train.detach_last=false", "samples.alpha=0.5"),
@@ -53,9 +56,18 @@ def random_edges(num_nodes, count, seed=0):
     return np.random.default_rng(seed).integers(num_nodes, size=(count, 2))
 
 
-def store(num_nodes, edges, x=None, directed=False, is_sparse=False, labels=None, split=None):
+def store(
+    num_nodes,
+    edges,
+    x=None,
+    directed=False,
+    is_sparse=False,
+    labels=None,
+    split=None,
+    dtype=np.float32,
+):
     random, folder = np.random.default_rng(0), scratch()
-    x = np.asarray(random.normal(size=(num_nodes, 6)) if x is None else x, np.float32)
+    x = np.asarray(random.normal(size=(num_nodes, 6)) if x is None else x, dtype)
     labels = np.asarray(np.arange(num_nodes) % 3 if labels is None else labels, np.int32)
     incoming = adjacency(num_nodes, edges, directed)
     for prefix, matrix in (("", incoming), ("out_", incoming.T.tocsr()))[: 1 + directed]:
@@ -104,7 +116,13 @@ def model_on(graph, *overrides, device=CPU):
         for parameter in learner.parameters():
             if not parameter.any():
                 parameter.normal_(std=0.3)
-    return learner.to(device).eval(), Loader(prepared, config, device)
+    return learner.to(device).eval(), loader_on(config, prepared, device)
+
+
+def loader_on(config, prepared, device=CPU, group=ALONE, **placement):
+    """Return a loader by the planner's plan, with `placement` changed in it."""
+    plan = plan_training(config, prepared.graph, Budgets.measure(config, device, group))
+    return Loader(prepared, config, device, replace(plan, **placement), group)
 
 
 def batch_of(loader, seeds=None, key=0, exact=False):

@@ -243,3 +243,61 @@ def test_the_saved_model_is_the_best_epochs(tables):
     assert metrics["val"]["accuracy"] == best["val_accuracy"]
     (weights,) = tables.output.glob("artifacts/model-*/model.safetensors")
     assert load_file(weights)["head.weight"].shape == (2, 16)
+
+
+def test_a_tight_budget_changes_the_plan_and_no_result(tables, capsys):
+    tables.nodes["wide"] = list(np.random.default_rng(0).normal(size=(NODES, 2000)))
+    small = ("model.kind=gat", "model.hidden=4", "loader.batch_size=4", "loader.fanout=[2]")
+    tables.run(*small)
+    assert "features              1.8 MiB  mapped" in capsys.readouterr().err
+    roomy = tables.embeddings()
+    tables.output = tables.folder / "tight"
+    tables.run(*small, "memory.host=2.5MiB")
+    assert "cached on the host, mapped" in capsys.readouterr().err
+    np.testing.assert_allclose(tables.embeddings(), roomy, atol=1e-5)
+    line = tables.history()[-1]
+    assert 0 < line["host_hit_rate"] < 1
+    assert all(line[f"{part}_seconds"] > 0 for part in ("sample", "gather", "compute"))
+    made = tables.made()
+    tables.run(*small, "memory.host=1GiB")
+    assert tables.made() == made
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("memory.host=100KiB", "Raise memory.host, or lower loader.batch_size"),
+        ("memory.host=3MiB encodings.kinds=[laplacian] encodings.eigenvectors=128", "laplacian"),
+        ("memory.host=plenty", "memory.host"),
+        ("model.id_embeddings=true train.inductive=true", "Set one of them to false"),
+    ],
+)
+def test_what_cannot_fit_is_refused_before_the_search(settings, message, tables):
+    with pytest.raises(transgnn.InputError, match=message):
+        tables.run(*settings.split())
+    assert not list(tables.output.glob("prepared/samples-*"))
+
+
+def test_float16_features_halve_the_store_and_barely_change_the_result(tables):
+    def stored():
+        return {path.stat().st_size - 128 for path in tables.output.glob("*/graph-*/features.npy")}
+
+    tables.run()
+    full = tables.embeddings()
+    tables.run("data.nodes.precision=float16")
+    assert stored() == {NODES * 3 * 4, NODES * 3 * 2}
+    assert np.median(np.abs(tables.embeddings() - full)) < 0.01
+    tables.nodes.loc[5, "b"] = 1e6
+    with pytest.raises(transgnn.InputError, match='column "b" reaches 1,000,000'):
+        tables.run("data.nodes.precision=float16", "data.nodes.scaling=none")
+
+
+def test_nodes_without_features_that_training_never_saw_are_counted(tables, capsys):
+    tables.nodes = tables.nodes[["id", "label", "split"]]
+    settings = ("model.id_embeddings=true", "model.kind=gat", "loader.fanout=[-1,-1]")
+    metrics = tables.run(*settings, "train.consistency=0")
+    reached = set(tables.nodes["id"][tables.nodes["split"] == "train"])
+    for _ in range(2):
+        reached |= set(tables.edges[tables.edges.isin(reached).any(axis=1)].to_numpy().flat)
+    assert metrics["train"]["unreached_nodes"] == NODES - len(reached) >= 4
+    assert f"never reached {NODES - len(reached)} of {NODES} nodes" in capsys.readouterr().err

@@ -18,10 +18,12 @@ from transgnn.infer.export import Export
 from transgnn.ingest.stage import ingest
 from transgnn.models.learner import SavedModel
 from transgnn.preprocess.stage import preprocess, visible_graph
-from transgnn.progress import say
+from transgnn.progress import say, warn
 from transgnn.run_folder import RunFolder
 from transgnn.storage.artifact import Artifact, build, fingerprint
-from transgnn.train.stage import train
+from transgnn.train.stage import check_memory, train
+
+TRAINING_FACTS = ("epochs", "best_epoch", "unreached_nodes")
 
 
 class Pipeline:
@@ -47,7 +49,10 @@ class Pipeline:
 
     @cached_property
     def model(self) -> Artifact:
-        live = self.folder.top if self.folder.is_empty else None
+        live = None
+        if self.folder.is_empty:  # otherwise the model may be up to date, and need no memory
+            check_memory(self.config, self.graph, self.executor)
+            live = self.folder.top
         root = self.folder.artifacts
         return train(self.config, self.seen, self.prepared, root, self.executor, live)
 
@@ -73,6 +78,11 @@ class Pipeline:
             if staged:
                 self.folder.state["export_seconds"] = time.monotonic() - started
             metrics["seconds"]["export"] += self.folder.state.get("export_seconds", 0.0)
+            if unreached := self.model.facts.get("unreached_nodes"):
+                warn(
+                    f"training never reached {unreached:,} of {self.graph.num_nodes:,} nodes, so "
+                    "they have no id embedding: only their features and edges describe them."
+                )
             say(f"export: {'wrote ' + ', '.join(staged) if staged else 'up to date'}")
         self.folder.publish(self.config, self.model, metrics, tables, staged)
         return metrics or {}
@@ -88,14 +98,14 @@ class Pipeline:
         }
 
     def _metrics(self) -> dict[str, Any]:
-        parts = self.prepared.parts
+        parts, facts = self.prepared.parts, self.model.facts
         samples = {"recall": parts["samples"].facts["recall"]} if "samples" in parts else {}
         if "hops" in parts:
             samples["exact_hops"] = parts["hops"].facts["exact"]
         made = {part.folder: part.seconds for part in (*parts.values(), *self.seen.parts.values())}
         return self.outputs.facts | {
             "samples": samples,
-            "train": {name: self.model.facts[name] for name in ("epochs", "best_epoch")},
+            "train": {name: facts[name] for name in TRAINING_FACTS if name in facts},
             "seconds": {
                 "ingest": self.store.seconds,
                 "preprocess": sum(made.values()),

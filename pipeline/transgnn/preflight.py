@@ -49,7 +49,7 @@ def check_machines(config: Config, stages: Sequence[Work]) -> None:
         inputs = partial(_check_inputs, config, on_cluster=True)
         check_cluster(config, stages, list(_written(config).values()), inputs)
     elif "train" in stages and config.train.device == "cuda":
-        from transgnn.loader.arrays import choose_device
+        from transgnn.loader.devices import choose_device
 
         choose_device("cuda")
 

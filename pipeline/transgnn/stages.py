@@ -65,8 +65,12 @@ def check(config: Source = None, *overrides: str) -> None:
     from transgnn.preflight import check_files, check_machines
 
     check_files(loaded)
-    with executor_for(loaded):
+    with executor_for(loaded) as executor:
         check_machines(loaded, _WORK)
+        if not executor.is_local:
+            from transgnn.cluster.gpu_check import check_gpus
+
+            check_gpus(loaded, executor)
 
 
 def tune(config: Source = None, *overrides: str) -> dict[str, Any]:

@@ -12,7 +12,8 @@ from torch_geometric.typing import WITH_PYG_LIB
 from transgnn.config.schema import Config
 from transgnn.graph.store import Graph
 from transgnn.kernels.draw import draw
-from transgnn.loader.arrays import mixed_precision, rows_on
+from transgnn.loader.arrays import rows_on
+from transgnn.loader.devices import mixed_precision
 
 # The input's node numbers and, from the input on, each layer's edges and number of targets.
 Sampled = tuple[Tensor, list[tuple[Tensor, int]]]

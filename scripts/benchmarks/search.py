@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from benchmarks.machine import describe, seconds
 from transgnn.kernels.top_k_triton import padded, top_k, top_k_plain
-from transgnn.loader.arrays import choose_device
+from transgnn.loader.devices import choose_device
 from transgnn.preprocess.gpu_search import SPARE
 
 K, WIDTH = 20, 128

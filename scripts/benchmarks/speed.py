@@ -18,11 +18,11 @@ from transgnn.config.defaults import Traits, resolve
 from transgnn.config.load import load_config
 from transgnn.config.schema import Config
 from transgnn.execution.executor import Executor
+from transgnn.execution.group import Group
 from transgnn.graph.store import Graph
-from transgnn.loader.arrays import choose_device, state_type
+from transgnn.loader.devices import choose_device, state_type
 from transgnn.preprocess.stage import preprocess
 from transgnn.storage.folder import Folder
-from transgnn.train.group import Group
 from transgnn.train.trainer import Trainer
 
 FEATURES, BATCH = 100, 1024
@@ -81,7 +81,7 @@ def trainer_for(kind: str, graph: Graph, train: int, overrides: list[str]) -> Tr
     config = resolve(config, Traits(graph.num_nodes, max(train, SIZES["cuda"][2])))
     prepared = preprocess(config, graph, graph.folder / "prepared", Executor())
     trainer = Trainer(config, prepared, prepared, Group())
-    trainer.start(None)
+    trainer.start(graph.folder / "no-checkpoint")
     return trainer
 
 

@@ -13,6 +13,7 @@ import torch
 import torch.distributed as dist
 
 from transgnn.cluster.connect import connected, executor_for
+from transgnn.cluster.gpu_check import try_all_reduce, try_search
 from transgnn.config.load import load_config
 from transgnn.errors import InputError, RunError
 from transgnn.execution.threads import num_threads
@@ -136,3 +137,9 @@ def test_a_killed_worker_is_replaced_but_a_bug_is_not_retried(capfd, tmp_path):
         executor.train(work)
     assert (tmp_path / "attempts").read_text() == "xx"
     assert capfd.readouterr().err.count("worker was lost") == 1
+
+
+def test_the_checks_for_a_gpu_cluster_pass_on_real_workers():
+    with on_ray("train.workers=2") as executor:
+        assert executor.call("preprocess", try_search).startswith("on the ")
+        executor.train(try_all_reduce)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -6,13 +8,16 @@ from scipy.sparse.csgraph import shortest_path
 from small_graphs import adjacency, batch_of, model_on, random_edges, scratch, store
 from transgnn.execution import shards
 from transgnn.execution.executor import Executor
+from transgnn.execution.group import Group
+from transgnn.infer import embed
 from transgnn.infer.embed import make_outputs
-from transgnn.loader.arrays import mixed_precision
+from transgnn.loader.devices import mixed_precision
+from transgnn.loader.ids import IdEmbeddings
+from transgnn.loader.planner import plan_inference
 from transgnn.models import layerwise
-from transgnn.models.learner import WEIGHTS, SavedModel
+from transgnn.models.learner import IDS, WEIGHTS, SavedModel
 from transgnn.train import refresh as refreshing
 from transgnn.train.checkpoint import write_weights
-from transgnn.train.group import Group
 
 NODES = 70
 EDGES = np.concatenate([random_edges(NODES - 3, 90), [(0, leaf) for leaf in range(50)]])
@@ -26,9 +31,15 @@ def _small_pieces(monkeypatch):
     monkeypatch.setattr(refreshing, "MAX_BYTES_IN_MEMORY", 1000)
 
 
+def on_host(*arguments):
+    return replace(plan_inference(*arguments), tables_on_gpu=False, states_on_gpu=False)
+
+
 def infer(learner, loader):
     folder, outputs = scratch(), scratch()
     write_weights(folder, WEIGHTS, learner.state_dict())
+    if loader.ids:
+        folder.save(IDS, loader.ids.rows.numpy())
     model = SavedModel(loader.config, loader.arrays.prepared, folder)
     facts = make_outputs(model, Executor(), outputs)
     return torch.tensor(outputs.array("x")), facts
@@ -44,20 +55,30 @@ def infer(learner, loader):
         "model.kind=agnn model.input_layer=true",
         "model.kind=sage",
         "model.kind=mlp",
+        "model.order=last model.id_embeddings=true model.sample_states=stored",
         "model.order=last model.sample_states=stored",
         "model.order=alternate samples.update=message",
         "model.order=GTGT samples.update=walk model.sample_states=stored",
     ],
 )
-def test_a_batch_with_every_neighbour_equals_layerwise_inference(settings, device):
+@pytest.mark.parametrize("tight", [False, True])
+def test_a_batch_with_every_neighbour_equals_layerwise_inference(
+    settings, tight, device, monkeypatch
+):
+    if tight:  # the sweep gathers its rows: on a CPU from float16, on a GPU from the host
+        monkeypatch.setattr(embed, "plan_inference", on_host)
     settings = (*settings.split(), "loader.fanout=[-1,-1]", f"train.device={device.type}")
-    learner, loader = model_on(store(NODES, EDGES), *settings, device=device)
+    graph = store(NODES, EDGES, dtype=np.float16 if tight else np.float32)
+    learner, loader = model_on(graph, *settings, device=device)
+    if loader.config.model.id_embeddings:
+        loader.ids = IdEmbeddings(torch.randn(NODES, 9), range(NODES))
     if refreshing.needs_refresh(loader):
         refreshing.refresh(learner.encoder, loader, Group())
     embeddings = infer(learner, loader)[0]
     for seeds in ([69, 3, 0], list(range(NODES))):
+        batch = batch_of(loader, seeds)
         with mixed_precision(device):
-            found = learner.encoder(batch_of(loader, seeds)).float().cpu()
+            found = learner.encoder(loader.ids.attach(batch) if loader.ids else batch).float().cpu()
         if device.type == "cpu":
             torch.testing.assert_close(found, embeddings[seeds], atol=1e-5, rtol=1e-4)
         else:

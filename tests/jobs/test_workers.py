@@ -10,7 +10,7 @@ import transgnn
 from cluster.processes import wait_until
 from jobs.runs import Trap, history
 from transgnn.cluster.connect import connected
-from transgnn.models.learner import WEIGHTS
+from transgnn.models.learner import IDS, WEIGHTS
 
 pytestmark = [pytest.mark.ray, pytest.mark.slow]
 
@@ -50,6 +50,7 @@ def test_each_node_counts_once_however_unevenly_the_workers_share_them(labelled,
 
 def test_a_worker_killed_after_two_of_four_epochs_changes_nothing(config, trap, tmp_path, capfd):
     settings = (f"prepared={tmp_path}/prepared", "train.workers=2", "train.epochs=4")
+    settings += ("model.id_embeddings=true", "memory.shard=true")
     whole = transgnn.stages.train(config, *settings, f"output={tmp_path}/whole")
     trap.arm("killed/history.jsonl", skip=1)
     with ThreadPoolExecutor() as pool:
@@ -57,4 +58,6 @@ def test_a_worker_killed_after_two_of_four_epochs_changes_nothing(config, trap, 
         wait_until(lambda: running.done() or trap.holding()).kill()
         killed = running.result()
     assert "resuming after epoch 2, step 0" in capfd.readouterr().err
-    assert Path(killed, WEIGHTS).read_bytes() == Path(whole, WEIGHTS).read_bytes()
+    for name in (WEIGHTS, f"{IDS}.npy"):  # the latter holds its optimizer's state too
+        assert Path(killed, name).read_bytes() == Path(whole, name).read_bytes()
+    assert history(tmp_path / "killed")[-1]["loss"] == history(tmp_path / "whole")[-1]["loss"]

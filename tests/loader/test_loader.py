@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from small_graphs import adjacency, batch_of, model_on, random_edges, store
-from transgnn.loader.arrays import mixed_precision
+from transgnn.loader.devices import mixed_precision
 from transgnn.loader.prefetch import prefetched
 
 NODES = 400
@@ -110,7 +110,7 @@ def test_loading_copies_no_graph_keeps_no_batch_and_forks_nothing(device):
     settings = ("model.kind=gat", "model.input_dropout=0.5")
     loader = model_on(graph, *settings, device=device)[1]
     if device.type == "cpu":
-        assert np.shares_memory(loader.arrays.features.numpy(), graph.features)
+        assert np.shares_memory(loader.features.numpy(), graph.features)
         assert np.shares_memory(loader.arrays.neighbours.indices.numpy(), graph.incoming.indices)
     children, sizes = set(psutil.Process().children()), []
     for _ in range(50):

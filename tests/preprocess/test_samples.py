@@ -7,6 +7,7 @@ from small_graphs import adjacency, prepare, random_edges, store
 from transgnn.errors import InputError
 from transgnn.execution import shards
 from transgnn.preprocess import index, samples, space
+from transgnn.preprocess.faiss_gpu import has_gpus
 
 
 def dense_scores(x, matrix, alpha=0.5, similarity="cosine", smoothing="mean"):
@@ -79,7 +80,9 @@ def true_recall(x, edges, scores):
 @pytest.mark.parametrize(
     ("factory", "width"), [("auto", 15), ("auto", 40), ("IVF32,SQ8", 16), ("HNSW8", 16)]
 )
-def test_an_index_is_tuned_until_it_meets_the_recall(factory, width, monkeypatch):
+@pytest.mark.parametrize("part_bytes", [2**30, 30_000])
+def test_an_index_is_tuned_until_it_meets_the_recall(factory, width, part_bytes, monkeypatch):
+    monkeypatch.setattr(index, "PART_BYTES", part_bytes)
     monkeypatch.setattr(samples, "ALWAYS_EXACT", 0)
     monkeypatch.setattr(samples, "EXACT_PRODUCTS", 0)
     monkeypatch.setattr(index, "MAX_WIDTH", 16)  # so that the widest is projected
@@ -122,3 +125,17 @@ def test_the_gpu_search_is_exact(monkeypatch):
     _, scores, facts = search(store(3000, edges, x))
     assert facts["method"] == "gpu"
     assert true_recall(x, edges, scores) >= 0.999
+
+
+@pytest.mark.skipif(not has_gpus(), reason="no faiss-gpu, or no GPU")
+@pytest.mark.parametrize("factory", ["exact", "auto", "IVF32,Flat", "HNSW8"])
+@pytest.mark.parametrize("k", [4, 1024])  # the second needs more candidates than a GPU can return
+def test_faiss_searches_on_the_gpu_or_falls_back(factory, k, monkeypatch):
+    monkeypatch.setenv("TRANSGNN_FUSED_GPU", "0")
+    monkeypatch.setattr(samples, "ALWAYS_EXACT", 0)
+    monkeypatch.setattr(samples, "EXACT_PRODUCTS", 0)
+    monkeypatch.setattr(index, "PART_BYTES", 30_000)
+    x, edges = clustered(3000, 16)
+    _, scores, facts = search(store(3000, edges, x), f"samples.index={factory}", f"samples.k={k}")
+    assert facts["faiss_gpu"]
+    assert true_recall(x, edges, scores) >= 0.9

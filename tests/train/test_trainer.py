@@ -1,77 +1,26 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
-from torch import distributed, multiprocessing
 
-from small_graphs import prepare, random_edges, scratch, store
-from transgnn.execution import shards
-from transgnn.graph.split import Split
-from transgnn.train.checkpoint import read_checkpoint, write_checkpoint
-from transgnn.train.group import Group
+from small_graphs import scratch
+from trainers import NODES, NOISY, REFRESHING, case, in_group, observe, run_epochs, started
+from transgnn.execution.group import Group
+from transgnn.train.checkpoint import read_checkpoint
 from transgnn.train.schedule import plan_epoch
-from transgnn.train.trainer import Trainer
-
-NODES = 60
-REFRESHING = ("samples.update=message", "model.sample_states=stored", "train.refresh_share=100")
-NOISY = ("model.dropout=0.3", "model.attention_dropout=0.2", "train.consistency=1")
 
 
-def case(num_train, *overrides, nodes=NODES):
-    split = [Split.TRAIN] * num_train + [Split.VAL] * 11 + [Split.NONE] * (nodes - num_train - 11)
-    graph = store(nodes, random_edges(nodes, 2 * nodes), split=split)
-    return prepare(graph, "loader.batch_size=4", "train.device=cpu", *overrides)
-
-
-def started(config, prepared, saved=None):
-    trainer = Trainer(config, prepared, prepared, Group.current())
-    trainer.start(saved)
-    return trainer
-
-
-def run_epochs(trainer, count):
-    while trainer.position.epoch < count:
-        list(trainer.steps())
-        trainer.end_epoch()
-    return [
-        {name: value for name, value in line.items() if not name.endswith("seconds")}
-        for line in trainer.position.history
-    ]
-
-
-def observe(config, prepared):
-    """Return the first step's gradients, and the history of two epochs."""
-    trainer = started(config, prepared)
-    next(steps := trainer.steps())
-    weights = trainer.learner.named_parameters()
-    grads = {name: p.grad.clone() for name, p in weights if p.requires_grad}
-    list(steps)
-    trainer.end_epoch()
-    return grads, run_epochs(trainer, 2)
-
-
-def worker(rank, folder, cases):
-    torch.set_num_threads(1)
-    shards.MIN_SHARD = 16
-    distributed.init_process_group("gloo", f"file://{folder}/group", rank=rank, world_size=2)
-    torch.save([observe(*one) for one in cases], f"{folder}/{rank}.pt")
-    distributed.destroy_process_group()
-
-
-def test_two_workers_have_the_gradient_loss_and_scores_of_one(tmp_path, monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    monkeypatch.syspath_prepend(__file__.rpartition("/")[0])
-    from test_trainer import worker as importable
-
+def test_two_workers_have_the_gradient_loss_and_scores_of_one():
     cases = [
         case(9),
         case(1),
         case(9, "train.detach_last=true"),
         case(9, "train.consistency=1", *REFRESHING),
     ]
-    multiprocessing.spawn(importable, (tmp_path, cases), nprocs=2)
-    expected = [observe(*one) for one in cases]
-    for rank in (0, 1):
-        found = torch.load(tmp_path / f"{rank}.pt", weights_only=True)
+    work = [partial(observe, *one) for one in cases]
+    expected = [one() for one in work]
+    for found in in_group(2, work):
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-3)
 
 
@@ -97,11 +46,13 @@ def test_resuming_changes_no_bit(steps_into_epoch):
     run_epochs(broken, 2)
     for _ in zip(range(steps_into_epoch), broken.steps(), strict=False):
         pass
-    write_checkpoint(folder, broken.checkpoint())
-    resumed = started(config, prepared, read_checkpoint(folder))
+    broken.save(folder)
+    resumed = started(config, prepared, folder)
     assert run_epochs(resumed, 4) == expected
+    resumed.save(folder)
+    whole.save(other := scratch())
     for part in ("weights", "best", "optimizer"):
-        ours, theirs = (getattr(trainer.checkpoint(), part) for trainer in (resumed, whole))
+        ours, theirs = (getattr(read_checkpoint(saved), part) for saved in (folder, other))
         torch.testing.assert_close(ours, theirs, atol=0, rtol=0)
 
 

@@ -21,6 +21,8 @@ def _each(mailbox: Any, work: Callable[[Item], Result], items: Sequence[Item]) -
 
 
 class RayExecutor(Executor):
+    is_local = False
+
     def __init__(self, config: Config, relay: Relay) -> None:
         self._config, self._relay = config, relay
 

@@ -20,6 +20,8 @@ class Nodes(Section):
     """The feature columns. By default every other column of numbers or vectors."""
     scaling: Literal["standard", "l1", "none"] = "standard"
     """`standard` fits a scaling, `l1` divides each vector by its sum, `none` keeps the values."""
+    precision: Literal["float32", "float16"] = "float32"
+    """How dense features are stored. `float16` halves their size and keeps three digits."""
     decimal: Literal["point", "comma"] | Auto = "auto"
     """The decimal mark of numbers written as text. It settles whether `1,234` is above 1000."""
     duplicates: Literal["error", "first"] = "error"

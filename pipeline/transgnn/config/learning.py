@@ -86,6 +86,8 @@ class Model(Section):
     """Whether the GNN layers weigh a neighbour by its semantic similarity too."""
     input_layer: bool | Auto = "auto"
     """Whether a linear layer comes before the first GNN layer."""
+    id_embeddings: bool = False
+    """Whether each node has a learned vector of its own, which is added to its input state."""
     residual: bool | Auto = "auto"
     """Whether GNN layers have a skip connection and LayerNorm."""
     dropout: Share | Auto = "auto"
@@ -114,6 +116,8 @@ class Train(Section):
     """Training stops after this many epochs without a better validation score."""
     lr: Annotated[float, Field(gt=0)] | Auto = "auto"
     """Adam's learning rate."""
+    id_lr: float = Field(0.03, gt=0)
+    """The learning rate of the id embeddings' Adagrad."""
     weight_decay: Amount | Auto = "auto"
     """The L2 penalty."""
     consistency: Amount | Auto = "auto"

@@ -1,5 +1,7 @@
 """What a config implies: the model's layers, and the preprocessing that they need."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -38,7 +40,8 @@ def steps(config: Config, num_nodes: int) -> list[Step]:
     model, fanouts = config.model, list(map(int, config.loader.fanout))
     kind = model.gnn if model.kind == "transgnn" else model.kind
     letters = order(config, len(fanouts))
-    found = [Step("input", "nothing")] if model.input_layer or letters[0] == "T" else []
+    has_input = model.input_layer or model.id_embeddings or letters[0] == "T"
+    found = [Step("input", "nothing")] if has_input else []
     for position, letter in enumerate(letters):
         if letter == "T":
             later = position > 0
@@ -79,17 +82,27 @@ def refresh_rows(layers: list[Step], num_nodes: int) -> int:
     return num_nodes * (last + sum(step.updates for step in layers))
 
 
+def reach(
+    config: Config, num_nodes: int, seeds: int, degree: float = math.inf
+) -> Iterator[tuple[Step, int, int, int]]:
+    """Yield each layer of a batch with at most how many targets, entries and sources it has.
+
+    The last layer comes first. `degree` stands in for a fanout of -1.
+    """
+    targets = seeds
+    for step in reversed(steps(config, num_nodes)):
+        drawn = {"nothing": 0, "everything": 0, "samples": config.samples.k, "neighbours": degree}
+        width = 1 + min(drawn[step.reads], step.fanout if step.fanout > 0 else num_nodes)
+        entries = math.ceil(targets * width)
+        sources = targets if step.stored else min(entries, num_nodes)
+        if step.reads == "everything":
+            sources = num_nodes
+        yield step, targets, entries, sources
+        targets = sources
+
+
 def training_rows(config: Config, num_nodes: int, num_train: int) -> int:
     """Return at most how much work an epoch is, in states computed; backward counts twice."""
-    batches = -(-num_train // int(config.loader.batch_size))
-    rows, total = min(num_train, int(config.loader.batch_size)), 0
-    for step in reversed(steps(config, num_nodes)):
-        total += rows
-        if step.reads == "samples" and not step.stored:
-            rows *= 1 + min(config.samples.k, step.fanout if step.fanout > 0 else num_nodes)
-        elif step.reads in ("neighbours", "everything"):
-            rows *= 1 + (
-                step.fanout if step.reads == "neighbours" and step.fanout > 0 else num_nodes
-            )
-        rows = min(rows, num_nodes)
-    return 3 * batches * total
+    size = int(config.loader.batch_size)
+    layers = reach(config, num_nodes, min(num_train, size))
+    return 3 * -(-num_train // size) * sum(targets for _, targets, _, _ in layers)

@@ -5,6 +5,7 @@ from pydantic import Field, model_validator
 from transgnn.config.cluster import Cluster
 from transgnn.config.data import Data
 from transgnn.config.learning import Encodings, Export, Loader, Model, Samples, Task, Train
+from transgnn.config.memory import Memory
 from transgnn.config.section import Location, Section
 from transgnn.config.tune import Tune
 
@@ -25,6 +26,7 @@ class Config(Section):
     model: Model = Model()
     loader: Loader = Loader()
     train: Train = Train()
+    memory: Memory = Memory()
     cluster: Cluster = Cluster()
     export: Export = Export()
     tune: Tune = Tune()
@@ -47,6 +49,11 @@ class Config(Section):
                     f"model.order={model.order} has {wanted} GNN layers, but loader.fanout has "
                     f"{len(fanout)} entries.\nGive one entry for each G"
                 )
+        if model.id_embeddings and self.train.inductive:
+            raise ValueError(
+                "model.id_embeddings learns nothing for nodes that train.inductive hides.\n"
+                "Set one of them to false"
+            )
         if self.cluster.address == "none" and self.train.workers > 1:
             raise ValueError(
                 f"train.workers={self.train.workers} needs Ray, but cluster.address is none.\n"

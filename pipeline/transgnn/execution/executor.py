@@ -16,6 +16,8 @@ class Executor:
     travel through storage.
     """
 
+    is_local = True
+
     def map(
         self, stage: Stage, work: Callable[[Item], Result], items: Sequence[Item]
     ) -> Iterator[tuple[Item, Result]]:

@@ -37,7 +37,8 @@ Features = np.ndarray | SparseFeatures
 
 
 def dense(features: Features) -> np.ndarray:
+    """Return float32 rows."""
     if isinstance(features, np.ndarray):
-        return features
+        return features.astype(np.float32, copy=False)
     parts = (features.values, features.indices, features.ptr)
     return sparse.csr_array(parts, shape=features.shape).toarray()

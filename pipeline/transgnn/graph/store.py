@@ -8,7 +8,7 @@ depends on the order of the user's rows.
 | ids.parquet | column `id`, a row for each node |
 | ptr, indices | incoming edges as CSR (int64, int32): sorted rows, no repeats, no self-loops |
 | out_ptr, out_indices | outgoing edges likewise, for directed graphs only |
-| features | float32 [nodes, width], scaled; or, where `sparse`, CSR in the next three |
+| features | float32 or float16 [nodes, width], scaled; or, if `sparse`, CSR in the next three |
 | feature_ptr, feature_indices, feature_values | int64, int32, float32 |
 | labels | int32 class or -1; float64 value or NaN; int8 [nodes, classes] of 0/1, or rows of -1 |
 | split | int8: a `Split`; only if the user gave one |

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from transgnn.loader.arrays import mixed_precision
+from transgnn.loader.devices import mixed_precision
 from transgnn.loader.loader import Loader
 from transgnn.models.encoder import Encoder
 from transgnn.models.gat import GlobalGat

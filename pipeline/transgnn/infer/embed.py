@@ -9,16 +9,20 @@ import torch
 from torch import Tensor
 
 from transgnn.execution.executor import Executor
+from transgnn.execution.group import Group
 from transgnn.execution.shards import fill
 from transgnn.graph.homophily import homophily
 from transgnn.infer.attention import attention_entropy
 from transgnn.infer.evaluate import scores
 from transgnn.kernels.table import as_tensor
-from transgnn.loader.arrays import choose_device, rows_on
+from transgnn.loader.arrays import rows_on
+from transgnn.loader.devices import CPU, choose_device
+from transgnn.loader.ids import IdEmbeddings
 from transgnn.loader.loader import Loader
+from transgnn.loader.planner import Budgets, plan_inference
 from transgnn.models.encoder import Encoder
 from transgnn.models.layerwise import Pass, passes, run_pass
-from transgnn.models.learner import SavedModel
+from transgnn.models.learner import IDS, SavedModel
 from transgnn.storage.artifact import SCRATCH, Facts
 from transgnn.storage.folder import Folder
 
@@ -70,23 +74,31 @@ def _kept(slot: str, identity: object, load: Callable[[], Value]) -> Value:
 def _open(model: SavedModel) -> tuple[Encoder, Loader]:
     def load() -> tuple[Encoder, Loader]:
         device = choose_device("cpu" if model.config.train.device == "cpu" else "auto")
-        return model.load().encoder.to(device), Loader(model.prepared, model.config, device)
+        config, prepared = model.config, model.prepared
+        plan = plan_inference(config, prepared.graph, Budgets.measure(config, device, Group()))
+        loader = Loader(prepared, config, device, plan, Group())
+        if config.model.id_embeddings:
+            rows = as_tensor(model.folder.array(IDS))
+            loader.ids = IdEmbeddings(rows, range(len(rows)))
+        return model.load().encoder.to(device), loader
 
     return _kept("model", model, load)
 
 
-def _tables(model: SavedModel, places: Places, device: torch.device) -> dict[str, Tensor]:
+def _tables(model: SavedModel, places: Places, on_host: bool = False) -> dict[str, Tensor]:
+    loader = _open(model)[1]
+
     def put(array: np.ndarray) -> Tensor:
         if array.dtype != np.float32:
-            return as_tensor(array).to(device)
-        rows = rows_on(device, array.reshape(len(array), -1))
+            return as_tensor(array).to(CPU if on_host else loader.arrays.device)
+        rows = rows_on(loader.device if loader.plan.states_on_gpu and not on_host else CPU, array)
         assert isinstance(rows, Tensor)
-        return rows.view(array.shape)
+        return rows
 
     def load() -> dict[str, Tensor]:
         return {name: put(folder.array(name)) for name, folder in places.items()}
 
-    return _kept("tables", (model, places, device), load)
+    return _kept("tables", (model, places, on_host), load)
 
 
 def _passes(model: SavedModel) -> list[Pass]:
@@ -95,12 +107,13 @@ def _passes(model: SavedModel) -> list[Pass]:
 
 def _shard(model: SavedModel, now: Pass, places: Places, shard: range) -> dict[str, np.ndarray]:
     encoder, loader = _open(model)
-    tables = _tables(model, places, torch.device("cpu") if now.does == "update" else loader.device)
-    chunks = list(run_pass(encoder, loader, now, tables, shard, exact=True))
-    joined = {name: torch.cat([chunk[name] for chunk in chunks]).cpu() for name in chunks[0]}
+    tables = _tables(model, places, on_host=now.does == "update")
+    made = run_pass(encoder, loader, now, tables, shard, exact=True)
+    chunks = [{name: rows.cpu() for name, rows in chunk.items()} for chunk in made]
+    joined = {name: torch.cat([chunk[name] for chunk in chunks]) for name in chunks[0]}
     return {name: (t.float() if t.is_floating_point() else t).numpy() for name, t in joined.items()}
 
 
 def _entropy(model: SavedModel, layer: int, places: Places) -> dict[str, Any] | None:
     encoder, loader = _open(model)
-    return attention_entropy(encoder, loader, layer, _tables(model, places, loader.device))
+    return attention_entropy(encoder, loader, layer, _tables(model, places))

@@ -16,16 +16,19 @@ from transgnn.storage.folder import Folder
 
 Database = duckdb.DuckDBPyConnection
 
-MAX_THREADS, MIB_PER_THREAD, MIN_MIB = 8, 256, 768
+MAX_THREADS = 8
+MIN_PER_THREAD, MAX_PER_THREAD = 2**28, 2**30  # bytes
+SHARE = 0.4  # of the budget; the ids take much of the rest, and DuckDB overshoots its limit
 
 
 @contextmanager
-def database(scratch: Folder) -> Iterator[Database]:
+def database(scratch: Folder, budget: int) -> Iterator[Database]:
     """Yield a database that spills to `scratch`. No name or path of the user's enters its SQL."""
-    threads = min(num_threads(), MAX_THREADS)
+    limit = max(int(SHARE * budget), MIN_PER_THREAD)
+    threads = min(num_threads(), MAX_THREADS, limit // MIN_PER_THREAD)
     settings: dict[str, str | bool | int | float | list[str]] = {
         "threads": threads,
-        "memory_limit": f"{max(MIN_MIB, threads * MIB_PER_THREAD)}MiB",
+        "memory_limit": f"{min(limit, threads * MAX_PER_THREAD)}B",
         "temp_directory": str(scratch / "spill"),
         "autoinstall_known_extensions": False,
     }
@@ -37,7 +40,7 @@ def database(scratch: Folder) -> Iterator[Database]:
         cause = str(error).partition("\n")[0]
         raise RunError(
             f"sorting the edges ran out of room in {scratch} ({cause}).\n"
-            "Set TMPDIR to a folder on a larger disk."
+            "Set TMPDIR to a folder on a larger disk, or raise memory.host."
         ) from None
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from transgnn.errors import InputError
 from transgnn.graph.store import FeatureColumn, digest
 from transgnn.ingest.features import GivenFeatures
 from transgnn.ingest.numbers import LARGEST
@@ -86,7 +87,7 @@ def describe(given: GivenFeatures, scaling: Scaling) -> list[FeatureColumn]:
     ]
 
 
-def write_features(given: GivenFeatures, scaling: Scaling, folder: Folder) -> str:
+def write_features(given: GivenFeatures, scaling: Scaling, precision: str, folder: Folder) -> str:
     """Store the scaled features and return their digest."""
 
     def scaled() -> Iterator[tuple[slice, np.ndarray]]:
@@ -96,8 +97,9 @@ def write_features(given: GivenFeatures, scaling: Scaling, folder: Folder) -> st
     spans = [(column.span.start, column.span.stop) for column in given.columns if column.is_vector]
     fitted = (scaling.shift, scaling.scale, np.array(spans, np.int64))
     if not scaling.sparse:
-        with folder.creating("features", given.shape, np.float32) as features:
+        with folder.creating("features", given.shape, precision) as features:
             for rows, values in scaled():
+                _check_range(given, values, precision)
                 features[rows] = values
             return digest(features, *fitted)
 
@@ -112,6 +114,16 @@ def write_features(given: GivenFeatures, scaling: Scaling, folder: Folder) -> st
             at, stored = np.nonzero(values), slice(ptr[rows.start], ptr[rows.stop])
             indices[stored], entries[stored] = at[1], values[at]
         return digest(ptr, indices, entries, *fitted)
+
+
+def _check_range(given: GivenFeatures, values: np.ndarray, precision: str) -> None:
+    largest = np.abs(values).max(axis=0, initial=0)
+    for column in given.columns if (largest > np.finfo(precision).max).any() else ():
+        if (value := largest[column.span].max()) > np.finfo(precision).max:
+            raise InputError(
+                f'column "{column.name}" reaches {value:,.0f} as stored, which {precision} cannot '
+                "hold.\nSet data.nodes.precision=float32, or data.nodes.scaling=standard."
+            )
 
 
 def _moments(given: GivenFeatures, seen: np.ndarray) -> Moments:

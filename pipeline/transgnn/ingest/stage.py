@@ -12,6 +12,7 @@ from transgnn.config.data import Nodes
 from transgnn.config.schema import Config
 from transgnn.config.section import dump
 from transgnn.errors import InputError
+from transgnn.execution.budget import host_budget
 from transgnn.execution.executor import Executor
 from transgnn.graph.split import Split, stratified_split
 from transgnn.graph.store import GraphFacts, digest
@@ -102,7 +103,7 @@ def _make_store(config: Config, folder: Folder) -> Facts:
         report_duplicates(tables, nodes, rows, numbering)
         check_training_nodes(tables, labels, split)
         scaling = fit_scaling(given, nodes.scaling, _seen_in_training(config, labels, split))
-        features_digest = write_features(given, scaling, folder)
+        features_digest = write_features(given, scaling, nodes.precision, folder)
 
     folder.save("labels", labels)
     if split is not None:
@@ -148,7 +149,7 @@ def _write_edges(
     """Store the adjacency. Edges may add nodes, so this is also where the nodes are numbered."""
     settings, directed, ids = config.data.edges, config.data.directed, rows.ids.values
     edges = settle_headers(edges, settings, ids)
-    with database(scratch) as db:
+    with database(scratch, host_budget(config.memory)) as db:
         given = load_edges(db, edges)
         added = unknown_ids(db, ids) if settings.unknown == "add" else ids[:0]
         if len(added):

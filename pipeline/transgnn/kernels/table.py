@@ -38,6 +38,9 @@ class Table:
     def num_targets(self) -> int:
         return len(self.ptr) - 1
 
+    def to(self, device: torch.device) -> "Table":
+        return replace(self, index=self.index.to(device), ptr=self.ptr.to(device))
+
     def centres(self) -> Tensor:
         """Return each target's own row."""
         return self.index[:: self.width] if self.width else self.index[self.ptr[:-1]]

@@ -1,6 +1,7 @@
-"""A prepared graph as tensors: maps of the store on the CPU, copies on a GPU."""
+"""A prepared graph's tables as tensors: maps of the store, or copies on a GPU."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -8,44 +9,23 @@ from torch import Tensor
 
 from transgnn.config.plan import needs
 from transgnn.config.schema import Config
-from transgnn.errors import InputError
-from transgnn.graph.features import Features, SparseFeatures, dense
+from transgnn.graph.features import Features, SparseFeatures
 from transgnn.graph.prepared import NODE_ENCODINGS, Prepared
 from transgnn.kernels.sparse_linear import SparseRows
 from transgnn.kernels.table import as_tensor
 from transgnn.loader.batch import Rows
-from transgnn.preprocess.space import chunks
-
-
-def choose_device(setting: str) -> torch.device:
-    if setting == "cpu" or (setting == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu")
-    if not torch.cuda.is_available():
-        raise InputError("train.device is cuda, but torch finds no GPU.\nSet train.device=auto.")
-    return torch.device("cuda", torch.cuda.current_device())
-
-
-def state_type(device: torch.device) -> torch.dtype:
-    fast = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
-    return torch.bfloat16 if fast else torch.float32
-
-
-def mixed_precision(device: torch.device) -> torch.autocast:
-    enabled = state_type(device) == torch.bfloat16
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
+from transgnn.loader.devices import CPU, deliver
+from transgnn.loader.sources import FILL_ROWS, joined
 
 
 def rows_on(device: torch.device, x: Features) -> Rows:
-    """Return features or states as a model on `device` reads them."""
-    if device.type == "cpu":
-        if isinstance(x, SparseFeatures):
-            return SparseRows(x.ptr, x.indices, as_tensor(x.values), x.width)
+    """Return features or states as they are on the CPU, or copied to a GPU in its precision."""
+    if isinstance(x, SparseFeatures):
+        ptr, indices, values = map(as_tensor, (x.ptr, x.indices, x.values))
+        return SparseRows(ptr, indices, values, x.width).to(device)
+    if device == CPU:
         return as_tensor(x)
-    rows = torch.empty(x.shape, dtype=state_type(device), device=device)
-    for nodes in chunks(range(x.shape[0]), x.shape[1]):
-        part = slice(nodes[0], nodes[-1] + 1)
-        rows[part] = as_tensor(x[part] if isinstance(x, np.ndarray) else dense(x[nodes])).to(device)
-    return rows
+    return joined((deliver(part, device) for part in as_tensor(x).split(FILL_ROWS)), len(x))
 
 
 @dataclass(frozen=True)
@@ -56,13 +36,10 @@ class Lists:
     indices: Tensor
     values: Tensor | None  # beside the indices: similarities, or hops
 
-    @staticmethod
-    def of_samples(samples: Tensor, hops: Tensor | None) -> "Lists":
-        ptr = torch.arange(len(samples) + 1, device=samples.device) * samples.shape[1]
-        return Lists(ptr, samples.reshape(-1), None if hops is None else hops.reshape(-1))
-
 
 class Arrays:
+    """What sampling reads, all on one device."""
+
     def __init__(self, prepared: Prepared, config: Config, device: torch.device) -> None:
         self.prepared, self.device = prepared, device
         self.num_nodes, edges = prepared.graph.num_nodes, prepared.graph.incoming
@@ -74,7 +51,6 @@ class Arrays:
         def optional(kind: str) -> Tensor | None:
             return put(prepared.array(kind)) if kind in wanted else None
 
-        self.features = rows_on(device, prepared.features)
         self.neighbours = Lists(put(edges.ptr), put(edges.indices), optional("similarity"))
         self.samples, self.hops = optional("samples"), optional("hops")
         self.encodings = {
@@ -82,5 +58,13 @@ class Arrays:
         }
 
     def encodings_of(self, nodes: Tensor) -> Tensor | None:
-        parts = [values[nodes] for values in self.encodings.values()]
+        parts = [values[nodes.to(self.device)] for values in self.encodings.values()]
         return torch.cat(parts, 1) if parts else None
+
+    def lists_of(self, samples: Tensor, hops: Tensor | None) -> Lists:
+        return Lists(self._sample_ptr, samples.reshape(-1), None if hops is None else hops.view(-1))
+
+    @cached_property
+    def _sample_ptr(self) -> Tensor:
+        assert self.samples is not None
+        return torch.arange(self.num_nodes + 1, device=self.device).mul_(self.samples.shape[1])

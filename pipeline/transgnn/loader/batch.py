@@ -1,8 +1,9 @@
 """What a model is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+import torch
 from torch import Tensor
 
 from transgnn.kernels.sparse_linear import SparseRows
@@ -10,6 +11,22 @@ from transgnn.kernels.table import Table
 
 Rows = Tensor | SparseRows
 SomeRows = TypeVar("SomeRows", bound=Rows)
+
+
+# What batches cost: `NAME_seconds`, and for each tier of the features `NAME_hits` of `NAME_asked`.
+Tally = dict[str, float]
+
+
+def count_hits(tally: Tally, tier: str, hits: int, asked: int) -> None:
+    tally |= {f"{tier}_hits": hits, f"{tier}_asked": asked}
+
+
+def summary(tally: Tally) -> dict[str, float]:
+    """Return the seconds, and the share of the rows asked of each tier that it held."""
+    found = {name: amount for name, amount in tally.items() if name.endswith("_seconds")}
+    for tier in (name.removesuffix("_hits") for name in tally if name.endswith("_hits")):
+        found[f"{tier}_hit_rate"] = tally[f"{tier}_hits"] / max(tally[f"{tier}_asked"], 1)
+    return found
 
 
 @dataclass(frozen=True)
@@ -27,6 +44,10 @@ class Block:
     degree: Tensor | None = None  # [entries], of each entry's node in the whole graph
     stored: Tensor | None = None  # states from the last refresh, which follow the input's rows
 
+    def to(self, device: torch.device) -> "Block":
+        parts = {name: x for name, x in vars(self).items() if isinstance(x, Tensor | Table)}
+        return replace(self, **{name: x.to(device) for name, x in parts.items()})  # type: ignore[arg-type]
+
     def centres(self, x: SomeRows) -> SomeRows:
         """Return the targets' own rows of the input."""
         if not self.targets_first:
@@ -39,3 +60,5 @@ class Batch:
     x: Rows  # the features that the first block's table points into
     blocks: list[Block]  # from the input to the output; the last one's targets are the seeds
     encodings: Tensor | None  # [targets of the first block, width]
+    ids: Tensor | None = None  # their id embeddings, which `IdEmbeddings.attach` adds at the step
+    tally: Tally = field(default_factory=dict)

@@ -20,16 +20,28 @@ def side_by_side(nodes: Tensor, table: Table) -> tuple[Tensor, Table]:
     return sources, Table(index.view(-1), table.ptr, table.width, distinct=True)
 
 
+def deduplicate_plain(nodes: Tensor, table: Table) -> tuple[Tensor, Table]:
+    """Give each node one row: the targets' first, and the others in the order of their entries."""
+    ids = torch.cat([nodes, table.index])
+    distinct, which = ids.unique(return_inverse=True)
+    places = torch.arange(len(ids), device=ids.device)
+    first = places.new_full(distinct.shape, len(ids)).scatter_reduce(0, which, places, "amin")
+    has_row = (places < len(nodes)) | ((first[which] == places) & (ids >= 0))
+    rows = (has_row.cumsum(0) - 1)[first[which[len(nodes) :]]].int()
+    return ids[has_row], Table(torch.where(table.index >= 0, rows, -1), table.ptr, table.width)
+
+
 class Deduplicator:
-    """Gives each node one row. It reuses a buffer, so one thread may call it at a time."""
+    """Does what `deduplicate_plain` does. It reuses a buffer, so one thread may call at a time."""
 
     def __init__(self, num_nodes: int) -> None:
         self.row_of = np.zeros(num_nodes, np.int32)  # 1 + a node's row; 0 between calls
 
     def __call__(self, nodes: Tensor, table: Table) -> tuple[Tensor, Table]:
-        targets, ids = (readonly(part.cpu().numpy()) for part in (nodes, table.index))
-        found = _deduplicate(targets, ids, self.row_of)
-        sources, index = (torch.from_numpy(part).to(nodes.device) for part in found)
+        if nodes.is_cuda:
+            return deduplicate_plain(nodes, table)
+        found = _deduplicate(readonly(nodes.numpy()), readonly(table.index.numpy()), self.row_of)
+        sources, index = map(torch.from_numpy, found)
         return sources, Table(index, table.ptr, table.width)
 
 

@@ -1,5 +1,6 @@
 """Build a mini-batch from its seeds, layer by layer towards the features."""
 
+import time
 from dataclasses import replace
 
 import torch
@@ -7,78 +8,136 @@ from torch import Tensor
 
 from transgnn.config.plan import steps
 from transgnn.config.schema import Config
+from transgnn.execution.group import Group
 from transgnn.graph.prepared import Prepared
-from transgnn.loader.arrays import Arrays, Lists
-from transgnn.loader.batch import Batch, Block
+from transgnn.loader.arrays import Arrays, Lists, rows_on
+from transgnn.loader.batch import Batch, Block, Rows, Tally
+from transgnn.loader.devices import CPU, deliver, state_type
 from transgnn.loader.frontier import Deduplicator, side_by_side
+from transgnn.loader.ids import IdEmbeddings
+from transgnn.loader.planner import Plan
 from transgnn.loader.sampler import sample
+from transgnn.loader.sources import Held, ask_for
+from transgnn.loader.tiers import feature_source
 
 NEARLY_ALL = 0.9  # from this share of the nodes on, it is cheaper to compute them all
 
 
 class Loader:
-    """A batch depends on its seeds and its key alone: not on threads, workers or earlier calls."""
+    """A batch depends on its seeds and its key alone: not on threads, workers or the plan.
 
-    def __init__(self, prepared: Prepared, config: Config, device: torch.device) -> None:
-        self.arrays = arrays = Arrays(prepared, config, device)
-        self.config, self.device = config, device
+    Sampling runs on the device that holds `arrays`, and the model on `device`.
+    """
+
+    def __init__(
+        self, prepared: Prepared, config: Config, device: torch.device, plan: Plan, group: Group
+    ) -> None:
+        self.arrays = arrays = Arrays(prepared, config, device if plan.tables_on_gpu else CPU)
+        self.config, self.device, self.plan = config, device, plan
         self.steps = steps(config, arrays.num_nodes)
         choices = {"neighbours": arrays.neighbours}
         if arrays.samples is not None:
-            choices["samples"] = Lists.of_samples(arrays.samples, arrays.hops)
+            choices["samples"] = arrays.lists_of(arrays.samples, arrays.hops)
         # For each layer. A refresh replaces the lists of those that update, and fills `stored`.
         self.lists = [choices.get(step.reads) for step in self.steps]
         self.stored: dict[int, Tensor] = {}
         self.updated: set[int] = set()
-        self._deduplicate = Deduplicator(arrays.num_nodes)
+        self.ids: IdEmbeddings | None = None
+        self.deduplicate = Deduplicator(arrays.num_nodes)
+
+        self.source = source = feature_source(prepared, config, plan, device, group)
+        # All the features, for sweeps, which read them in order and so gain nothing from a cache.
+        self.features = source.rows if isinstance(source, Held) else rows_on(CPU, prepared.features)
+        self._is_whole = isinstance(source, Held) and self.can_read(self.features)
         # The attention kernel can read features where they lie, unless each needs work first.
         self._in_place = (
-            isinstance(arrays.features, Tensor)
+            self._is_whole
+            and isinstance(self.features, Tensor)
             and self.steps[0].reads in ("neighbours", "samples")
             and self.steps[0].kind != "agnn"
-            and arrays.features.shape[1] <= 2 * int(config.model.hidden)
+            and self.features.shape[1] <= 2 * int(config.model.hidden)
             and not config.model.input_dropout
         )
+        # Whether a GPU holds all that a batch reads, so that the host need not take part.
+        self.is_resident = plan.tables_on_gpu and plan.states_on_gpu and self._is_whole
+
+    def can_read(self, rows: Rows) -> bool:
+        """Whether the model can use `rows` as they are."""
+        is_typed = not isinstance(rows, Tensor) or rows.dtype == state_type(self.device)
+        return rows.device.type == self.device.type and is_typed
 
     @property
     def has_fixed_shapes(self) -> bool:
         """Whether all batches of one size have the same shapes, and none waits for the device."""
         ragged = any(step.reads == "neighbours" and step.fanout < 0 for step in self.steps)
-        return self.device.type == "cuda" and not ragged
+        dense = isinstance(self.features, Tensor)
+        return self.is_resident and dense and not ragged and not self.config.model.id_embeddings
 
     def block(
         self, layer: int, nodes: Tensor, key: Tensor, exact: bool, lists: Lists | None = None
     ) -> Block:
         """Return what `nodes` read in one layer, as rows of a table of all nodes."""
         step = replace(self.steps[layer], fanout=-1) if exact else self.steps[layer]
+        nodes, key = nodes.to(self.arrays.device), key.to(self.arrays.device)
         return sample(step, lists or self.lists[layer], nodes, key, layer)
 
     def batch(self, seeds: Tensor, key: Tensor, exact: bool = False) -> Batch:
-        """Return the batch for int32 `seeds`; if `exact`, with every neighbour and sample."""
+        """Return the batch for int32 `seeds`; if `exact`, with every neighbour and sample.
+
+        If the features are sharded, all workers must call this together.
+        """
+        tally: Tally = {}
+        started = time.perf_counter()
+        blocks, nodes, stored = self._sample(seeds.to(self.arrays.device), key, exact)
+        sampled = time.perf_counter()
+        if nodes is None and self._is_whole:
+            x = self.features
+            if isinstance(x, Tensor):
+                ask_for(x, blocks[0].table.index)
+        else:
+            nodes = self.all_nodes() if nodes is None else nodes
+            x = deliver(self.source.gather(nodes, tally), self.device)
+        for layer, read in stored.items():
+            states = deliver(Held(self.stored[layer]).gather(read), self.device)
+            assert isinstance(states, Tensor)
+            blocks[layer] = replace(blocks[layer], stored=states)
+        encodings = self.encodings_of(blocks[0].nodes)
+        blocks = [block.to(self.device) for block in blocks]
+        tally["sample_seconds"] = sampled - started
+        tally["gather_seconds"] = time.perf_counter() - sampled
+        return Batch(x, blocks, encodings, tally=tally)
+
+    def encodings_of(self, nodes: Tensor) -> Tensor | None:
+        values = self.arrays.encodings_of(nodes)
+        return None if values is None else values.to(self.device)
+
+    def all_nodes(self) -> Tensor:
+        return torch.arange(self.arrays.num_nodes, dtype=torch.int32, device=self.arrays.device)
+
+    def _sample(
+        self, nodes: Tensor, key: Tensor, exact: bool
+    ) -> tuple[list[Block], Tensor | None, dict[int, Tensor]]:
+        """Return the blocks, and whose features and stored states they read. None is everyone."""
         blocks: list[Block] = []
-        nodes, everyone = seeds, False
+        everyone, stored = False, {}
         for layer in reversed(range(len(self.steps))):
             block = self.block(layer, nodes, key, exact)
             table, reads = block.table, self.steps[layer].reads
             if layer in self.stored:
                 sources, table = side_by_side(nodes, table)
-                block = replace(block, stored=self.stored[layer][sources[len(nodes) :]])
+                stored[layer] = sources[len(nodes) :]
             elif reads == "nothing":
                 pass
             elif everyone or reads == "everything" or (layer == 0 and self._in_place):
                 blocks.append(replace(block, targets_first=everyone))
-                nodes, everyone = self._all_nodes() if layer else nodes, True
+                nodes, everyone = self.all_nodes() if layer else nodes, True
                 continue
             else:
-                fixed = self.device.type == "cuda" and table.width
-                nodes, table = (side_by_side if fixed else self._deduplicate)(nodes, table)
+                fixed = self.is_resident and table.width
+                nodes, table = (side_by_side if fixed else self.deduplicate)(nodes, table)
                 if len(nodes) >= NEARLY_ALL * self.arrays.num_nodes:
                     blocks.append(block)
-                    nodes, everyone = self._all_nodes(), True
+                    nodes, everyone = self.all_nodes(), True
                     continue
             blocks.append(replace(block, table=table, targets_first=True))
-        x = self.arrays.features if everyone else self.arrays.features[nodes]
-        return Batch(x, blocks[::-1], self.arrays.encodings_of(blocks[-1].nodes))
-
-    def _all_nodes(self) -> Tensor:
-        return torch.arange(self.arrays.num_nodes, dtype=torch.int32, device=self.device)
+        return blocks[::-1], None if everyone else nodes, stored

@@ -8,6 +8,9 @@ from transgnn.kernels.draw import draw
 from transgnn.kernels.table import Table
 from transgnn.loader.arrays import Lists
 from transgnn.loader.batch import Block
+from transgnn.loader.sources import ask_for
+
+READ_AHEAD = 2**14  # entries of one list; a draw from a hub touches few of its pages
 
 
 def sample(step: Step, lists: Lists | None, nodes: Tensor, key: Tensor, layer: int) -> Block:
@@ -21,6 +24,8 @@ def sample(step: Step, lists: Lists | None, nodes: Tensor, key: Tensor, layer: i
     if step.reads == "samples" and (takes_all or fanout >= k):
         fanout, takes_all = k, True
 
+    if nodes.is_cpu:
+        ask_for(lists.indices, first, first + length.clamp(max=READ_AHEAD))
     boost = None
     if fanout < 0:
         table, places = _whole_rows(lists, nodes, first, length)

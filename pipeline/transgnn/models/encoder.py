@@ -34,7 +34,7 @@ class Shape:
 
 
 class Encoder(nn.Module):
-    """Positional encodings join after the first layer, as soon as states have their width."""
+    """Encodings and id embeddings join after the first layer, when states have their width."""
 
     def __init__(self, config: Config, shape: Shape) -> None:
         super().__init__()
@@ -57,11 +57,16 @@ class Encoder(nn.Module):
         """Return [seeds, hidden], or with `depth` the states after `layers[:depth]`."""
         first, *later = list(zip(self.layers, batch.blocks, strict=True))[:depth]
         h = first[0](batch.x, first[1])
-        if self.encodings is not None:
-            h = self.encodings(h, batch.encodings)
+        h = self.join(h, batch.encodings, batch.ids)
         for layer, block in later:
             h = layer(h, block)
         return h
+
+    def join(self, h: Tensor, encodings: Tensor | None, ids: Tensor | None) -> Tensor:
+        """Add what belongs to a node itself to the first layer's output."""
+        if ids is not None:
+            h = h + ids.to(h.dtype)
+        return h if self.encodings is None else self.encodings(h, encodings)
 
 
 def _layer(config: Config, step: Step, features: int | None, is_last_gnn: bool) -> Layer:

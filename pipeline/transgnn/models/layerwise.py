@@ -11,23 +11,26 @@ ones. The caller decides where the tables live and who computes which range.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from transgnn.execution.shards import MAX_SHARD, ranges
 from transgnn.kernels.switch import fused_on_gpu
-from transgnn.loader.arrays import Lists, mixed_precision
 from transgnn.loader.batch import Block, Rows
+from transgnn.loader.devices import deliver, mixed_precision
 from transgnn.loader.loader import Loader
+from transgnn.loader.sources import Held, ask_for
 from transgnn.models.encoder import Encoder
 from transgnn.preprocess.hops import count_hops
 from transgnn.preprocess.update import updated_samples
 
 CHUNK_VALUES = {"cpu": 2**24, "cuda": 2**28}  # numbers that a chunk's tensors may hold
 VALUES_PER_ENTRY = 16
+BYTES_PER_VALUE = 12  # with the copies that an operation makes of it
 
 Tables = Mapping[str, Tensor]
 
@@ -57,12 +60,26 @@ def passes(encoder: Encoder, loader: Loader) -> list[Pass]:
 def inputs(
     loader: Loader, layer: int, tables: Tables, nodes: Tensor, exact: bool
 ) -> tuple[Rows, Tensor | None, Block]:
-    """Return the arguments of a layer's `combine` for `nodes`."""
-    lists = None
-    if loader.steps[layer].updates:
-        lists = Lists.of_samples(tables["samples"], tables.get("hops"))
+    """Return the arguments of a layer's `combine` for `nodes`: whole tables, or gathered rows."""
+    step, lists, device = loader.steps[layer], None, loader.device
+    if step.updates:
+        lists = loader.arrays.lists_of(tables["samples"], tables.get("hops"))
     block = loader.block(layer, nodes, nodes.new_zeros((), dtype=torch.int64), exact, lists)
-    return tables.get("x", loader.arrays.features), tables.get("projected"), block
+    x, projected = tables.get("x", loader.features), tables.get("projected")
+    read = x if projected is None else projected
+    if loader.can_read(x) and loader.can_read(read):
+        if isinstance(read, Tensor):
+            ask_for(read, block.table.index)
+        return x, projected, block.to(device)
+    if step.reads == "everything":
+        sources = own = loader.all_nodes()
+    else:
+        sources, table = loader.deduplicate(block.nodes, block.table)
+        block, own = replace(block, table=table, targets_first=True), block.nodes
+    rows = deliver(Held(read).gather(sources), device)
+    if projected is None or not isinstance(rows, Tensor):
+        return rows, None, block.to(device)
+    return deliver(Held(x).gather(own), device), rows, block.to(device)
 
 
 @torch.no_grad()
@@ -71,19 +88,20 @@ def run_pass(
 ) -> Iterator[dict[str, Tensor]]:
     """Yield the new tables' rows for `shard`, in order and a bounded chunk at a time."""
     if now.does == "update":
-        yield _update(loader, tables, shard)
+        yield from (_update(loader, tables, part) for part in ranges(shard, MAX_SHARD))
         return
-    layer = encoder.layers[now.layer]
+    layer, device = encoder.layers[now.layer], loader.device
     for chunk in _chunks(loader, now, shard, exact):
-        nodes = torch.arange(chunk.start, chunk.stop, dtype=torch.int32, device=loader.device)
-        with mixed_precision(loader.device):
+        nodes = torch.arange(chunk.start, chunk.stop, dtype=torch.int32, device=device)
+        with mixed_precision(device):
             if layer.conv is not None and now.does == "project":
-                x = tables.get("x", loader.arrays.features)
-                made = {"projected": layer.conv.project(x[chunk.start : chunk.stop])}
+                x = tables.get("x", loader.features)[chunk.start : chunk.stop]
+                made = {"projected": layer.conv.project(deliver(x, device))}
             else:
                 h = layer.combine(*inputs(loader, now.layer, tables, nodes, exact))
-                if now.layer == 0 and encoder.encodings is not None:
-                    h = encoder.encodings(h, loader.arrays.encodings_of(nodes))
+                if now.layer == 0:
+                    ids = loader.ids.own(nodes) if loader.ids else None
+                    h = encoder.join(h, loader.encodings_of(nodes), ids)
                 made = {"x": h}
         yield made
 
@@ -93,8 +111,12 @@ def _chunks(loader: Loader, now: Pass, shard: range, exact: bool) -> Iterator[ra
     step, model = loader.steps[now.layer], loader.config.model
     per_node = int(model.hidden) * model.heads + loader.arrays.prepared.features.shape[1]
     per_entry = VALUES_PER_ENTRY
+    read = int(model.hidden) * (model.heads if step.kind == "transformer" else 1)
     if loader.device.type == "cuda" and not fused_on_gpu():
-        per_entry += int(model.hidden) * (model.heads if step.kind == "transformer" else 1)
+        per_entry += read
+    elif not (loader.plan.states_on_gpu or loader.can_read(loader.features)):
+        per_entry += int(model.hidden)  # the rows are gathered
+    values = min(CHUNK_VALUES[loader.device.type], loader.plan.working // BYTES_PER_VALUE)
     cost = np.arange(len(shard) + 1) * per_node
     if step.reads == "neighbours" and (exact or step.fanout < 0):
         ptr = loader.arrays.prepared.graph.incoming.ptr[shard.start : shard.stop + 1]
@@ -104,7 +126,7 @@ def _chunks(loader: Loader, now: Pass, shard: range, exact: bool) -> Iterator[ra
         cost += np.arange(len(shard) + 1) * width * per_entry
     start = 0
     while start < len(shard):
-        limit = cost[start] + CHUNK_VALUES[loader.device.type]
+        limit = cost[start] + values
         stop = max(int(np.searchsorted(cost, limit, "right")) - 1, start + 1)
         yield shard[start:stop]
         start = stop

@@ -20,6 +20,7 @@ from transgnn.tasks.regression import Regression
 from transgnn.tasks.task import Task
 
 WEIGHTS = "model.safetensors"
+IDS = "ids"  # float32 [nodes, hidden + 1], as `IdEmbeddings` holds them
 TASKS: dict[str, type[Task]] = {
     "classification": Classification,
     "multilabel": Multilabel,

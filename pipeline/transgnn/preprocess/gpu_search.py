@@ -7,6 +7,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from transgnn.config.memory import Memory
 from transgnn.graph.features import Features
 from transgnn.kernels.switch import fused_on_gpu
 from transgnn.kernels.table import as_tensor
@@ -19,11 +20,13 @@ SPARE = 4  # more candidates than needed, for those that rounding puts in the wr
 WORKING_BYTES = 2**32
 
 
-def suits_gpu(keys: Features, k: int) -> bool:
+def suits_gpu(keys: Features, k: int, memory: Memory) -> bool:
     num_nodes, width = keys.shape
     if not (isinstance(keys, ndarray) and fused_on_gpu() and torch.cuda.is_available()):
         return False
-    fits = num_nodes * width * 8 + WORKING_BYTES <= torch.cuda.mem_get_info()[0]
+    free = torch.cuda.mem_get_info()[0]
+    budget = free if memory.gpu == "auto" else min(free, memory.gpu)
+    fits = num_nodes * width * 8 + WORKING_BYTES <= budget
     modern = torch.cuda.get_device_capability() >= (8, 0)
     return fits and modern and num_nodes <= MAX_NODES and width <= MAX_WIDTH and k <= MAX_K
 

@@ -2,7 +2,9 @@
 
 import math
 import os
+from collections.abc import Iterable
 from functools import lru_cache
+from typing import Any
 
 import faiss
 import numpy as np
@@ -10,22 +12,37 @@ from numpy import ndarray
 from scipy import sparse
 
 from transgnn.errors import InputError
+from transgnn.execution.shards import ranges
 from transgnn.graph.features import Features, dense
+from transgnn.preprocess.faiss_gpu import MAX_RESULTS, to_gpus
 from transgnn.preprocess.space import chunks
+from transgnn.progress import track
 from transgnn.storage.folder import Folder
 
 MAX_WIDTH = 256  # wider keys are projected for the index; rescoring uses them whole
 MAX_SCANNED = 2**16  # keys that one query may scan: the cap that keeps the search linear
 ROWS_PER_CELL = 48  # to train the cells' centres
+PART_BYTES = 2**29
+PARTS = "index.json"
 CURE = "Use auto, exact, or a factory string such as IVF4096,SQ8."
 
 
-def exact_candidates(keys: Features, queries: ndarray, count: int) -> ndarray:
+def exact_candidates(keys: Features, queries: ndarray, count: int, gpu: bool = False) -> ndarray:
     """Return the `count` keys with the largest inner products, reading a block at a time."""
-    heap = faiss.ResultHeap(len(queries), count, keep_max=True)
-    for block in chunks(range(keys.shape[0]), keys.shape[1]):
-        scores, found = faiss.knn(queries, dense(keys[block]), count, faiss.METRIC_INNER_PRODUCT)
-        heap.add_result(scores, np.where(found >= 0, found + block[0], -1))
+
+    def search(block: ndarray) -> tuple[ndarray, ndarray, int]:
+        flat = faiss.IndexFlatIP(keys.shape[1])
+        flat.add(dense(keys[block]))
+        return *to_gpus(flat, gpu and count <= MAX_RESULTS).search(queries, count), block[0]
+
+    return _merged(map(search, chunks(range(keys.shape[0]), keys.shape[1])), len(queries), count)
+
+
+def _merged(parts: Iterable[tuple[ndarray, ndarray, int]], queries: int, count: int) -> ndarray:
+    """Return the best of several searches, each given as scores, rows and its first node."""
+    heap = faiss.ResultHeap(queries, count, keep_max=True)
+    for scores, found, first in parts:
+        heap.add_result(scores, np.where(found >= 0, found + first, -1))
     heap.finalize()
     return heap.I
 
@@ -45,12 +62,13 @@ def _index_width(width: int) -> int:
     return min(width, MAX_WIDTH)
 
 
-def empty_index(factory: str, num_nodes: int, width: int) -> faiss.Index:
+def empty_index(factory: str, num_nodes: int, width: int, gpu: bool = False) -> faiss.Index:
     width = _index_width(width)
     if factory == "auto":
         # Four bits for each pair of dimensions is FAISS's fastest scan; rescoring makes up for it.
         cells, even = 2 * math.isqrt(num_nodes), width + width % 2
         factory = f"{f'Pad{even},' if width % 2 else ''}IVF{cells},PQ{even // 2}x4fsr"
+        factory = f"IVF{cells},SQ8" if gpu else factory  # that scan has no GPU form
     try:
         return faiss.index_factory(width, factory, faiss.METRIC_INNER_PRODUCT)
     except RuntimeError:
@@ -59,11 +77,12 @@ def empty_index(factory: str, num_nodes: int, width: int) -> faiss.Index:
         ) from None
 
 
-def write_index(keys: Features, factory: str, folder: Folder) -> None:
-    if folder.exists("index.faiss"):
+def write_index(keys: Features, factory: str, folder: Folder, gpu: bool) -> None:
+    """Store the index in parts by node range, so that only one is ever in memory."""
+    if folder.exists(PARTS):
         return
     num_nodes, width = keys.shape
-    index = empty_index(factory, num_nodes, width)
+    index = empty_index(factory, num_nodes, width, gpu)
     cells = faiss.try_extract_index_ivf(index)
     if cells:
         cells.cp.min_points_per_centroid = 1  # FAISS would print its advice to standard error
@@ -72,18 +91,47 @@ def write_index(keys: Features, factory: str, folder: Folder) -> None:
     projection = _main_directions(training) if width > MAX_WIDTH else None
     if projection is not None:
         folder.save("projection", projection)
+    parts = ranges(range(num_nodes), max(PART_BYTES // _row_bytes(index), 1))
+    placed = to_gpus(index, gpu)
     try:
-        index.train(_project(training, projection))
+        placed.train(_project(training, projection))
     except RuntimeError as error:
         reason = str(error).rpartition("failed: ")[2].strip()
         raise InputError(
             f'samples.index: "{factory}" cannot be trained on {count:,} nodes ({reason}).\n'
             "Use auto, or a smaller index."
         ) from None
-    for block in chunks(range(num_nodes), _index_width(width)):
-        index.add(_project(keys[block], projection))
-    with folder.writing("index.faiss") as path, path.open("wb") as file:
-        file.write(faiss.serialize_index(index).data)  # so that a full disk is an OSError
+    del training
+    with track("indexing", num_nodes, "nodes") as advance:
+        for part in parts:
+            placed.reset()
+            for block in chunks(part, _index_width(width)):
+                placed.add(_project(keys[block], projection))
+                advance(len(block))
+            with folder.writing(f"index-{part.start}.faiss") as path, path.open("wb") as file:
+                whole = index if placed is index else faiss.index_gpu_to_cpu(placed)
+                file.write(faiss.serialize_index(whole).data)  # so that a full disk is an OSError
+    starts = [part.start for part in parts]
+    folder.write_json(PARTS, {"starts": starts} | _effort(index, num_nodes))
+
+
+def _row_bytes(index: faiss.Index) -> int:
+    try:
+        return index.sa_code_size() + 8
+    except RuntimeError:  # a graph index, whose links take about as much as this
+        return 4 * index.d + 256
+
+
+def _effort(index: faiss.Index, num_nodes: int) -> dict[str, Any]:
+    """Return the name of the setting that raises a search's effort, and its cap."""
+    if cells := faiss.try_extract_index_ivf(index):
+        affordable = max(MAX_SCANNED * cells.nlist // num_nodes, 1)
+        return {"knob": "nprobe", "max_probes": min(cells.nlist, affordable, MAX_RESULTS)}
+    try:
+        faiss.ParameterSpace().set_index_parameter(index, "efSearch", 16)
+    except RuntimeError:
+        return {"knob": "", "max_probes": 1}  # a flat index has nothing to tune
+    return {"knob": "efSearch", "max_probes": MAX_SCANNED // 64}
 
 
 def _matrix(x: Features) -> ndarray | sparse.csr_array:
@@ -107,29 +155,34 @@ def _main_directions(x: Features) -> ndarray:
 
 
 @lru_cache(maxsize=1)
-def _read(path: str, written: int) -> faiss.Index:
-    return faiss.read_index(path)
+def read_part(path: str, written: int, gpu: bool) -> tuple[faiss.Index, bool]:
+    """Return the part, and whether it is on a GPU."""
+    index = faiss.read_index(path, 0 if gpu else faiss.IO_FLAG_MMAP_IFC)
+    placed = to_gpus(index, gpu)
+    return placed, placed is not index
 
 
 class Index:
     """The index that `write_index` stored."""
 
-    def __init__(self, folder: Folder) -> None:
-        path = folder.local("index.faiss")
-        self.index = _read(os.fspath(path), path.stat().st_mtime_ns)
+    def __init__(self, folder: Folder, gpu: bool = False) -> None:
+        facts, self.folder, self.gpu = folder.read_json(PARTS), folder, gpu
+        self.starts, self.knob, self.max_probes = (
+            facts["starts"],
+            facts["knob"],
+            facts["max_probes"],
+        )
         self.projection = folder.array("projection") if folder.exists("projection.npy") else None
-        self.knob, self.max_probes = "", 1
-        if cells := faiss.try_extract_index_ivf(self.index):
-            affordable = max(MAX_SCANNED * cells.nlist // self.index.ntotal, 1)
-            self.knob, self.max_probes = "nprobe", min(cells.nlist, affordable)
-        else:
-            try:
-                faiss.ParameterSpace().set_index_parameter(self.index, "efSearch", 16)
-                self.knob, self.max_probes = "efSearch", MAX_SCANNED // 64
-            except RuntimeError:
-                pass  # a flat index has nothing to tune
 
     def candidates(self, queries: ndarray, probes: int, count: int) -> ndarray:
-        if self.knob:
-            faiss.ParameterSpace().set_index_parameter(self.index, self.knob, probes)
-        return self.index.search(_project(queries, self.projection), count)[1]
+        queries, gpu = _project(queries, self.projection), self.gpu and count <= MAX_RESULTS
+
+        def search(start: int) -> tuple[ndarray, ndarray, int]:
+            path = self.folder.local(f"index-{start}.faiss")
+            index, moved = read_part(os.fspath(path), path.stat().st_mtime_ns, gpu)
+            if self.knob:
+                space = faiss.GpuParameterSpace() if moved else faiss.ParameterSpace()
+                space.set_index_parameter(index, self.knob, probes)
+            return *index.search(queries, count), start
+
+        return _merged(map(search, self.starts), len(queries), count)

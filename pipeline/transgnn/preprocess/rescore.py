@@ -6,6 +6,7 @@ from numpy import ndarray
 from transgnn.execution.threads import in_parallel, kernel
 from transgnn.graph.features import Features
 from transgnn.kernels.prefetch import CACHE_LINE, prefetch
+from transgnn.kernels.read_ahead import read_ahead
 
 AHEAD = 6
 
@@ -21,6 +22,7 @@ def products(
     pairs = (queries, ptr, candidates.astype(np.int32, copy=False))
     cost = len(candidates) * queries.shape[1]
     if isinstance(keys, ndarray):
+        read_ahead(keys, candidates)
         in_parallel(_dense_products, len(queries), cost, (*pairs, keys, unit), [scores])
     else:
         inputs = (*pairs, keys.ptr, keys.indices, keys.values)

@@ -9,18 +9,20 @@ from typing import Literal
 import numpy as np
 from numpy import ndarray
 
-from transgnn.config.learning import Samples
+from transgnn.config.schema import Config
 from transgnn.execution.executor import Executor
 from transgnn.execution.shards import fill
 from transgnn.graph.prepared import Prepared
+from transgnn.preprocess.faiss_gpu import has_gpus
 from transgnn.preprocess.gpu_search import SPARE, gpu_candidates, keys_on_gpu, suits_gpu
-from transgnn.preprocess.index import Index, exact_candidates, write_index
+from transgnn.preprocess.index import Index, exact_candidates, read_part, write_index
 from transgnn.preprocess.space import CHUNK_VALUES, Space, chunks
 from transgnn.storage.artifact import SCRATCH, Facts
 from transgnn.storage.folder import Folder
 
 ALWAYS_EXACT = 25_000  # nodes
 EXACT_PRODUCTS = 2e11  # multiplications, some seconds' work
+GPU_SPEED = 500  # about how many times as many a GPU does
 RECALL_ROWS = 2000
 MAX_CANDIDATES_PER_SAMPLE = 32
 
@@ -31,46 +33,51 @@ class Search:
     candidates: int  # rescored exactly; one of them may be the node itself
     probes: int = 0  # cells that the index visits, or the length of HNSW's queue
     recall: float = 1.0
+    faiss_gpu: bool = False
 
     def __call__(self, space: Space, nodes: ndarray, queries: ndarray) -> tuple[ndarray, ndarray]:
         if self.method == "index":
-            found = Index(space.folder).candidates(queries, self.probes, self.candidates)
+            found = Index(space.folder, self.faiss_gpu).candidates(
+                queries, self.probes, self.candidates
+            )
         elif self.method == "gpu":
             found = gpu_candidates(space.folder, queries, self.candidates)
         else:
-            found = exact_candidates(space.keys(), queries, self.candidates)
+            found = exact_candidates(space.keys(), queries, self.candidates, self.faiss_gpu)
         return space.best(nodes, queries, found)
 
 
-def make_samples(
-    prepared: Prepared, settings: Samples, allow_gpu: bool, executor: Executor, folder: Folder
-) -> Facts:
-    space = Space(prepared, settings, folder / SCRATCH)
+def make_samples(prepared: Prepared, config: Config, executor: Executor, folder: Folder) -> Facts:
+    space = Space(prepared, config.samples, folder / SCRATCH)
     try:
-        search = executor.call("preprocess", partial(_set_up, space, allow_gpu))
+        search = executor.call("preprocess", partial(_set_up, space, config))
         work = partial(_shard, space, search)
         fill(executor, "preprocess", "samples", work, prepared.graph.num_nodes, folder)
     finally:
         keys_on_gpu.cache_clear()
+        read_part.cache_clear()
     return asdict(search)
 
 
-def _set_up(space: Space, allow_gpu: bool) -> Search:
+def _set_up(space: Space, config: Config) -> Search:
     space.write_keys()
-    keys, settings = space.keys(), space.settings
-    (num_nodes, width), exact = keys.shape, Search("exact", settings.k + 1)
+    keys, settings, allow_gpu = space.keys(), space.settings, config.train.device != "cpu"
+    exact = Search("exact", settings.k + 1, faiss_gpu=allow_gpu and has_gpus())
     if settings.index in ("auto", "exact") or not settings.k:
-        small = num_nodes <= ALWAYS_EXACT or num_nodes**2 * max(width, 64) <= EXACT_PRODUCTS
-        if small or not settings.k:
+        num_nodes, width = keys.shape
+        products = num_nodes**2 * max(width, 64)
+        if num_nodes <= ALWAYS_EXACT or products <= EXACT_PRODUCTS or not settings.k:
             return exact
-        if allow_gpu and suits_gpu(keys, settings.k):
-            on_gpu = Search("gpu", exact.candidates + SPARE)
-            return replace(on_gpu, recall=float(_recall_meter(space)(on_gpu).mean()))
-        if settings.index == "exact":
+        if allow_gpu and suits_gpu(keys, settings.k, config.memory):
+            tiled = replace(exact, method="gpu", candidates=exact.candidates + SPARE)
+            return replace(tiled, recall=float(_recall_meter(space, exact)(tiled).mean()))
+        if settings.index == "exact" or (
+            exact.faiss_gpu and products <= GPU_SPEED * EXACT_PRODUCTS
+        ):
             return exact
     if not space.folder.exists("search.json"):
-        write_index(keys, settings.index, space.folder)
-        space.folder.write_json("search.json", asdict(_tune(space)))
+        write_index(keys, settings.index, space.folder, exact.faiss_gpu)
+        space.folder.write_json("search.json", asdict(_tune(space, exact)))
     return Search(**space.folder.read_json("search.json"))
 
 
@@ -89,20 +96,21 @@ def recall_by_row(scores: ndarray, true_scores: ndarray) -> ndarray:
     return np.where(present.any(1), hits / np.maximum(present.sum(1), 1), 1.0)
 
 
-def _recall_meter(space: Space) -> Callable[[Search], ndarray]:
+def _recall_meter(space: Space, exact: Search) -> Callable[[Search], ndarray]:
     """Return a function that gives a search's recall on each of some random nodes."""
     num_nodes, width = space.keys().shape
     rows = min(num_nodes, RECALL_ROWS, max(8 * CHUNK_VALUES // width, 100))
     nodes = np.sort(np.random.default_rng(1).choice(num_nodes, rows, replace=False))
     queries = space.queries(nodes)
-    truth = Search("exact", space.settings.k + 1)(space, nodes, queries)[1]
+    truth = exact(space, nodes, queries)[1]
     return lambda search: recall_by_row(search(space, nodes, queries)[1], truth)
 
 
-def _tune(space: Space) -> Search:
+def _tune(space: Space, exact: Search) -> Search:
     """Raise whichever of probes and candidates helps more, until the recall is met or capped."""
-    k, max_probes, measure = space.settings.k, Index(space.folder).max_probes, _recall_meter(space)
-    search = Search("index", 2 * k + 1, min(2, max_probes))
+    k, max_probes = space.settings.k, Index(space.folder).max_probes
+    measure = _recall_meter(space, exact)
+    search = replace(exact, method="index", candidates=2 * k + 1, probes=min(2, max_probes))
     recall = measure(search)
     # Two standard errors to spare, so that the rows not measured meet the target too.
     while recall.mean() - 2 * recall.std() / math.sqrt(len(recall)) < space.settings.recall:

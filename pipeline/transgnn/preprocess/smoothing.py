@@ -7,6 +7,7 @@ from transgnn.execution.threads import in_parallel, kernel
 from transgnn.graph.features import Features, dense
 from transgnn.graph.store import Adjacency
 from transgnn.kernels.prefetch import prefetch
+from transgnn.kernels.read_ahead import read_ahead
 
 AHEAD = 8
 
@@ -27,6 +28,8 @@ def neighbour_sum(edges: Adjacency, x: Features, nodes: ndarray) -> ndarray:
 
 def smoothed(edges: Adjacency, x: Features, nodes: ndarray, mean: bool) -> ndarray:
     """Return rows `nodes` of (A + I) @ x, divided by their number of terms if `mean`."""
+    if isinstance(x, ndarray) and len(nodes) and nodes[-1] - nodes[0] == len(nodes) - 1:
+        read_ahead(x, edges.indices[edges.ptr[nodes[0]] : edges.ptr[nodes[-1] + 1]])
     total = neighbour_sum(edges, x, nodes)
     total += dense(x[nodes])
     if mean:

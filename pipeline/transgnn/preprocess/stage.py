@@ -10,6 +10,7 @@ from transgnn.config.plan import needs
 from transgnn.config.schema import Config
 from transgnn.config.section import dump
 from transgnn.errors import InputError
+from transgnn.execution.budget import require_host
 from transgnn.execution.executor import Executor
 from transgnn.graph.prepared import Prepared
 from transgnn.graph.store import Graph, GraphFacts
@@ -40,14 +41,25 @@ def preprocess(config: Config, graph: Graph, root: Folder, executor: Executor) -
     def in_one_task(make: Callable[[Folder], Facts]) -> Callable[[Folder], Facts]:
         return lambda folder: executor.call("preprocess", partial(make, folder))
 
+    # Each with its options, and the bytes that it holds for a node. They come first, since they
+    # alone can be too large for the budget.
+    node_encodings: dict[str, tuple[Callable[..., np.ndarray], dict[str, int], int]] = {
+        "laplacian": (laplacian, {"count": encodings.eigenvectors}, 128 * encodings.eigenvectors),
+        "betweenness": (centrality.betweenness, {"pivots": encodings.pivots}, 180),
+        "pagerank": (centrality.pagerank, {}, 64),
+        "degree": (centrality.degree, {}, 40),
+    }
+    for kind, (compute, options, size) in node_encodings.items():
+        if kind in wanted:
+            values, held = partial(compute, graph, **options), size * graph.num_nodes
+            add(kind, edges | options, in_one_task(partial(_encode, config, kind, held, values)))
     if not graph.facts.num_features:
         add("structural", edges, partial(make_structural, graph, executor))
     if "samples" in wanted:
         search = dump(config.samples, exclude={"update", "walk_length"})
         if config.samples.similarity == "dot":  # it undoes the scaling, so it depends on it
             search["scaling"] = [[part.shift, part.scale] for part in graph.facts.columns]
-        allow_gpu = config.train.device != "cpu"
-        make = partial(make_samples, prepared, config.samples, allow_gpu, executor)
+        make = partial(make_samples, prepared, config, executor)
         add("samples", edges | features | search, make)
         _warn_of_low_recall(prepared.parts["samples"].facts["recall"], config.samples.recall)
     if "hops" in wanted:
@@ -56,16 +68,6 @@ def preprocess(config: Config, graph: Graph, root: Folder, executor: Executor) -
         add("hops", reach | {"samples": prepared.parts["samples"].fingerprint}, make)
     if "similarity" in wanted:
         add("similarity", edges | features, partial(make_similarity, prepared, executor))
-    node_encodings: dict[str, tuple[Callable[..., np.ndarray], dict[str, int]]] = {
-        "degree": (centrality.degree, {}),
-        "pagerank": (centrality.pagerank, {}),
-        "betweenness": (centrality.betweenness, {"pivots": encodings.pivots}),
-        "laplacian": (laplacian, {"count": encodings.eigenvectors}),
-    }
-    for kind, (compute, options) in node_encodings.items():
-        if kind in wanted:
-            values = partial(compute, graph, **options)
-            add(kind, edges | options, in_one_task(partial(_save_values, values)))
     return prepared
 
 
@@ -82,7 +84,10 @@ def visible_graph(config: Config, graph: Graph, root: Folder, executor: Executor
     return Graph(visible.folder, GraphFacts(**visible.facts))
 
 
-def _save_values(compute: Callable[[], np.ndarray], folder: Folder) -> Facts:
+def _encode(
+    config: Config, kind: str, size: int, compute: Callable[[], np.ndarray], folder: Folder
+) -> Facts:
+    require_host(config.memory, size, f"the {kind} encoding", "leave it out of encodings.kinds")
     folder.save("values", compute().astype(np.float32))
     return {}
 

@@ -1,7 +1,8 @@
 """Everything that training needs to go on exactly, in one file that is replaced atomically.
 
 Random numbers follow from the position, and the sample tables and stored states from the weights
-of the last refresh. So a checkpoint's size depends on neither the graph nor the workers.
+of the last refresh. So the file's size depends on neither the graph nor the workers. Id embeddings
+lie beside it, in the snapshots that it names.
 """
 
 import json
@@ -28,6 +29,8 @@ class Position:
     step: int = 0  # finished steps of the next one
     loss: float = 0.0  # the sum over those steps
     seconds: float = 0.0  # and their time
+    costs: dict[str, float] = field(default_factory=dict)  # and their `Tally`
+    snapshots: dict[str, str] = field(default_factory=dict)  # by the group of weights
     best_epoch: int = 0
     best_score: list[float] = field(default_factory=list)
     history: list[dict[str, Any]] = field(default_factory=list)

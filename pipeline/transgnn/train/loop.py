@@ -10,13 +10,14 @@ import torch
 
 from transgnn.config.schema import Config
 from transgnn.errors import RunError
+from transgnn.execution.group import Group
 from transgnn.graph.prepared import Prepared
 from transgnn.models.learner import WEIGHTS
 from transgnn.progress import say, track, warn
 from transgnn.storage.artifact import SCRATCH
 from transgnn.storage.folder import Folder
-from transgnn.train.checkpoint import read_checkpoint, write_checkpoint, write_weights
-from transgnn.train.group import Group
+from transgnn.train import snapshots
+from transgnn.train.checkpoint import write_weights
 from transgnn.train.trainer import Trainer
 
 HISTORY = "history.jsonl"
@@ -38,20 +39,27 @@ def fit(job: Job) -> None:
         group, scratch = Group.current(), job.folder / SCRATCH
         try:
             trainer = Trainer(job.config, job.seen, job.whole, group)
-            trainer.start(read_checkpoint(scratch))
+            if group.leads:
+                say(str(trainer.loader.plan))
+            trainer.start(scratch)
             if group.leads:
                 _announce(trainer)
             _run_epochs(trainer, job)
         except torch.OutOfMemoryError:
             raise RunError(
-                "the GPU cannot hold the graph and a batch.\n"
-                "Lower loader.batch_size or loader.fanout, or set train.device=cpu."
+                "the GPU ran out of memory.\nLower memory.gpu, which leaves more room beside "
+                "the graph, or lower loader.batch_size or loader.fanout."
             ) from None
     if group.leads:
         position = trainer.position
         _write_history(job, position.history)
         write_weights(job.folder, WEIGHTS, trainer.best)
-        scratch.write_json(SUMMARY, {"epochs": position.epoch, "best_epoch": position.best_epoch})
+        facts = {"epochs": position.epoch, "best_epoch": position.best_epoch}
+        if trainer.loader.ids:
+            shape = (job.seen.graph.num_nodes, int(job.config.model.hidden))
+            best = scratch / position.snapshots["best"]
+            facts["unreached_nodes"] = snapshots.join(best, *shape, job.folder)
+        scratch.write_json(SUMMARY, facts)
 
 
 def _announce(trainer: Trainer) -> None:
@@ -76,9 +84,7 @@ def _run_epochs(trainer: Trainer, job: Job) -> None:
 
     def save() -> None:
         nonlocal saved_at
-        checkpoint = trainer.checkpoint()
-        if group.leads:
-            write_checkpoint(job.folder / SCRATCH, checkpoint)
+        trainer.save(job.folder / SCRATCH)
         saved_at = time.monotonic()
 
     with track("train", total, "steps", done + position.step) if group.leads else silent as advance:

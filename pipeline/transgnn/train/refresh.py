@@ -1,20 +1,18 @@
 """Derive the updated samples and the stored states from the current weights."""
 
-import tempfile
+import math
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from transgnn.execution.shards import ranges, shards
-from transgnn.loader.arrays import Lists
+from transgnn.execution.group import Group
+from transgnn.execution.shards import MAX_SHARD, ranges
+from transgnn.loader.devices import CPU, on_disk
 from transgnn.loader.loader import Loader
 from transgnn.models.encoder import Encoder
 from transgnn.models.layerwise import Pass, Tables, passes, run_pass
-from transgnn.storage.folder import Folder
-from transgnn.train.group import Group
 
-MAX_BYTES_IN_MEMORY = 2**26  # a larger table on the CPU is a mapped temporary file
+MAX_BYTES_IN_MEMORY = 2**26  # a larger table on the host is a mapped temporary file
 
 
 def needs_refresh(loader: Loader) -> bool:
@@ -38,13 +36,13 @@ def refresh(encoder: Encoder, loader: Loader, group: Group) -> None:
 def _hand_over(loader: Loader, layer: int, tables: Tables) -> None:
     """On a GPU, write over the last results: a captured step reads from their addresses."""
     step, old = loader.steps[layer], loader.lists[layer]
-    if step.stored and layer in loader.stored and loader.device.type == "cuda":
+    if step.stored and layer in loader.stored and loader.is_resident:
         loader.stored[layer].copy_(tables["x"])
     elif step.stored:
         loader.stored[layer] = tables["x"]
     if step.updates:
-        new = Lists.of_samples(tables["samples"], tables.get("hops"))
-        if old is None or layer not in loader.updated or loader.device.type == "cpu":
+        new = loader.arrays.lists_of(tables["samples"], tables.get("hops"))
+        if old is None or layer not in loader.updated or not loader.is_resident:
             loader.lists[layer] = new
             loader.updated.add(layer)
             return
@@ -56,41 +54,46 @@ def _hand_over(loader: Loader, layer: int, tables: Tables) -> None:
 def _whole_pass(
     encoder: Encoder, loader: Loader, now: Pass, tables: Tables, group: Group
 ) -> dict[str, Tensor]:
-    """Each worker computes some of the shards, and all end with the whole tables."""
-    num_nodes, device = loader.arrays.num_nodes, loader.device
-    parts = shards(num_nodes)
+    """Each worker computes the nodes that it owns, and all end with the whole tables."""
+    num_nodes, made = loader.arrays.num_nodes, dict[str, Tensor]()
+    home = loader.device if loader.plan.states_on_gpu else CPU
     if now.does == "update":
-        tables = {name: table.cpu() for name, table in tables.items()}
-        tables = dict(tables) | {"x": tables["x"].float()}
-    elif device.type == "cuda":
-        parts = ranges(range(num_nodes), -(-num_nodes // group.size))
-    made: dict[str, Tensor] = {}
-    for shard in parts[group.rank :: group.size]:
-        at = shard.start
-        for rows in run_pass(encoder, loader, now, tables, shard, exact=False):
-            for name, part in rows.items():
-                if name not in made:
-                    made[name] = _empty((num_nodes, *part.shape[1:]), part.dtype, device)
-                made[name][at : at + len(part)] = part
-            at += len(part)
-    # A worker without a shard learns the tables' shapes from the first.
-    for name, (shape, dtype) in group.agree(
-        {n: (t.shape, t.dtype) for n, t in made.items()}
-    ).items():
+        home = loader.arrays.device
+        tables = {name: _on_host(table) for name, table in tables.items()}
+    at = group.part(num_nodes).start
+    for rows in run_pass(encoder, loader, now, tables, group.part(num_nodes), exact=False):
+        for name, part in rows.items():
+            if name not in made:
+                made[name] = _empty((num_nodes, *part.shape[1:]), part.dtype, home)
+            made[name][at : at + len(part)] = part
+        at += len(part)
+    if group.size == 1:
+        return made
+    # A worker without nodes learns the tables' shapes from the first.
+    forms = group.agree({name: (table.shape, table.dtype) for name, table in made.items()})
+    for name, (shape, dtype) in forms.items():
         if name not in made:
-            made[name] = _empty(shape, dtype, device)
-        for number, shard in enumerate(parts):
-            group.share(made[name][shard.start : shard.stop], number % group.size)
+            made[name] = _empty(shape, dtype, home)
+        for owner in range(group.size):
+            for span in ranges(group.part(num_nodes, owner), MAX_SHARD):
+                kept = made[name][span.start : span.stop]
+                group.share(sent := kept.to(loader.device), owner)
+                kept.copy_(sent)
     return made
 
 
+def _on_host(table: Tensor) -> Tensor:
+    """Return the table as numba reads it."""
+    dtype = torch.float32 if table.is_floating_point() else table.dtype
+    if table.is_cpu and table.dtype == dtype:
+        return table
+    copy = _empty(table.shape, dtype, CPU)
+    for into, rows in zip(copy.split(MAX_SHARD), table.split(MAX_SHARD), strict=True):
+        into.copy_(rows)
+    return copy
+
+
 def _empty(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
-    size = int(np.prod(shape)) * dtype.itemsize
-    if device.type != "cpu" or size <= MAX_BYTES_IN_MEMORY:
-        return torch.empty(shape, dtype=dtype, device=device)
-    # The map outlives the file's name, so nothing is left behind however the process ends.
-    with (
-        tempfile.TemporaryDirectory() as path,
-        Folder(path).creating("t", (size,), np.uint8) as raw,
-    ):
-        return torch.from_numpy(raw).view(dtype).view(shape)
+    if device == CPU and math.prod(shape) * dtype.itemsize > MAX_BYTES_IN_MEMORY:
+        return on_disk(shape, dtype)
+    return torch.empty(shape, dtype=dtype, device=device)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from transgnn.config.schema import Config
-from transgnn.train.group import Group
+from transgnn.execution.group import Group
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,11 @@ from transgnn.config.plan import needs, steps
 from transgnn.config.schema import Config
 from transgnn.config.section import dump
 from transgnn.execution.executor import Executor
+from transgnn.execution.group import Group
 from transgnn.graph.prepared import Prepared
+from transgnn.graph.store import Graph
+from transgnn.loader.devices import choose_device
+from transgnn.loader.planner import Budgets, plan_training
 from transgnn.storage.artifact import SCRATCH, Artifact, Facts, build
 from transgnn.storage.folder import Folder
 from transgnn.train.loop import SUMMARY, Job, fit
@@ -26,6 +30,20 @@ def model_settings(config: Config, whole: Prepared) -> dict[str, Any]:
         "loader": dump(config.loader),
         "train": dump(config.train, exclude={"workers", "device", "checkpoint_seconds"}),
     }
+
+
+def check_memory(config: Config, graph: Graph, executor: Executor) -> None:
+    """Refuse, before any preprocessing, budgets that cannot hold a batch."""
+    memory, setting = config.memory, config.train.device
+    if executor.is_local:
+        budgets = Budgets.measure(config, choose_device(setting), Group())
+    else:  # what is free on the workers' machines is known only when they start
+        gpu, host = (2**62 if size == "auto" else size for size in (memory.gpu, memory.host))
+        on_gpu = setting == "cuda" or (setting == "auto" and memory.gpu != "auto")
+        budgets = Budgets(
+            gpu if on_gpu else None, host, workers=config.train.workers, value_bytes=4 - 2 * on_gpu
+        )
+    plan_training(config, graph, budgets)
 
 
 def train(

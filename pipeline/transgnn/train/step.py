@@ -1,6 +1,8 @@
 """One optimizer step: the loss, its gradient over all workers, and the update."""
 
+import time
 from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -9,15 +11,15 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from transgnn.config.schema import Config
+from transgnn.execution.group import Group
 from transgnn.kernels.switch import fused_on_gpu
 from transgnn.kernels.table import as_tensor
-from transgnn.loader.arrays import mixed_precision
-from transgnn.loader.batch import Batch
+from transgnn.loader.batch import Batch, Tally
+from transgnn.loader.devices import mixed_precision
 from transgnn.loader.loader import Loader
 from transgnn.loader.prefetch import prefetched
 from transgnn.models.learner import Learner
 from transgnn.models.transformer import Transformer
-from transgnn.train.group import Group
 from transgnn.train.schedule import Epoch
 
 WARM_UP = 2  # eager steps before a capture, which compile kernels and make the optimizer's state
@@ -51,7 +53,8 @@ class Stepper:
 
     def __init__(self, config: Config, learner: Learner, loader: Loader, group: Group) -> None:
         self.loader, self.group, self.device = loader, group, loader.device
-        self.labels = as_tensor(loader.arrays.prepared.graph.labels).to(self.device)
+        self.labels = as_tensor(loader.arrays.prepared.graph.labels).to(loader.arrays.device)
+        self.id_rate = config.train.id_lr
         last, detach_last = learner.encoder.layers[-1], False
         if config.train.detach_last and isinstance(last, Transformer):
             detach_last = True
@@ -60,7 +63,7 @@ class Stepper:
                 last.share.requires_grad_(False)
         self.objective: nn.Module = Objective(learner, float(config.train.consistency), detach_last)
         if group.size > 1:
-            self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
+            self.objective = DistributedDataParallel(self.objective)
         self.captures = fused_on_gpu() and loader.has_fixed_shapes and group.size == 1
         parameters = list(learner.parameters())
         matrices = [parameter for parameter in parameters if parameter.ndim > 1]
@@ -76,33 +79,54 @@ class Stepper:
         self._inputs: list[Tensor] = []
         self._loss = torch.zeros(())
 
-    def run(self, epoch: Epoch, first: int = 0) -> Iterator[Tensor]:
-        """Take the epoch's steps from `first` on; yield this worker's part of each loss."""
+    def run(self, epoch: Epoch, first: int = 0) -> Iterator[tuple[Tensor, Tally]]:
+        """Take the epoch's steps from `first` on; yield this worker's loss and costs for each."""
         self.objective.train()
         steps = range(first, len(epoch))
-        if self.device.type == "cpu":
-            for step, batch in zip(
-                steps, prefetched(partial(self._batch, epoch), steps), strict=True
-            ):
-                torch.default_generator.manual_seed(epoch.dropout_seeds[step])
-                yield self._learn(batch, epoch.weights[step], epoch.labelled)
+        if self.loader.is_resident:
+            for step in steps:
+                torch.cuda.manual_seed(epoch.dropout_seeds[step])
+                inputs = (epoch.seeds[step], epoch.keys[step], epoch.weights[step])
+                take = self._replay if self.captures else self._whole
+                yield take(epoch.labelled, *inputs), {}
             return
-        for step in steps:
-            torch.cuda.manual_seed(epoch.dropout_seeds[step])
-            inputs = (epoch.seeds[step], epoch.keys[step], epoch.weights[step])
-            yield (self._replay if self.captures else self._whole)(epoch.labelled, *inputs)
+        on_gpu = self.device.type == "cuda"
+        # On a stream of their own, the next batch's copies overlap with this step.
+        stream = torch.cuda.Stream(self.device) if on_gpu else None
+        seed = torch.cuda.manual_seed if on_gpu else torch.default_generator.manual_seed
+        self._wait()
+        batches = prefetched(partial(self._batch, epoch, stream), steps)
+        for step, batch in zip(steps, batches, strict=True):
+            started = time.perf_counter()
+            seed(epoch.dropout_seeds[step])
+            loss = self._learn(batch, epoch.weights[step], epoch.labelled)
+            self._wait()  # before the other stream may reuse the batch's memory
+            batch.tally["compute_seconds"] = time.perf_counter() - started
+            yield loss, batch.tally
 
-    def _batch(self, epoch: Epoch, step: int) -> Batch:
-        return self.loader.batch(epoch.seeds[step], epoch.keys[step])
+    def _wait(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.current_stream(self.device).synchronize()
+
+    def _batch(self, epoch: Epoch, stream: torch.cuda.Stream | None, step: int) -> Batch:
+        with nullcontext() if stream is None else torch.cuda.stream(stream):
+            batch = self.loader.batch(epoch.seeds[step], epoch.keys[step])
+            self._wait()
+        return batch
 
     def _whole(self, labelled: int, seeds: Tensor, key: Tensor, weights: Tensor) -> Tensor:
         return self._learn(self.loader.batch(seeds, key), weights, labelled)
 
     def _learn(self, batch: Batch, weights: Tensor, labelled: int) -> Tensor:
+        ids, workers = self.loader.ids, self.group.size
+        batch = ids.attach(batch) if ids else batch
+        labels = self.labels[batch.blocks[-1].nodes[:labelled].to(self.labels.device)]
         self.optimizer.zero_grad()
-        loss = self.objective(batch, self.labels[batch.blocks[-1].nodes[:labelled]], weights)
-        (loss * self.group.size).backward()  # the workers' gradients are averaged, not added
+        loss = self.objective(batch, labels.to(self.device), weights)
+        (loss * workers).backward()  # the workers' gradients are averaged, not added
         self.optimizer.step()
+        if ids and batch.ids is not None and batch.ids.grad is not None:
+            ids.update(batch.blocks[0].nodes, batch.ids.grad / workers, self.id_rate)
         return loss.detach()
 
     def _replay(self, labelled: int, *inputs: Tensor) -> Tensor:

@@ -11,19 +11,26 @@ import torch
 from transgnn.config.plan import refresh_rows, training_rows
 from transgnn.config.schema import Config
 from transgnn.errors import RunError
+from transgnn.execution.group import Group
 from transgnn.graph.prepared import Prepared
 from transgnn.graph.split import Split, labelled_nodes
-from transgnn.loader.arrays import choose_device
+from transgnn.loader.batch import summary
+from transgnn.loader.devices import choose_device
+from transgnn.loader.ids import IdEmbeddings
 from transgnn.loader.loader import Loader
+from transgnn.loader.planner import Budgets, plan_training
 from transgnn.models.learner import Learner
+from transgnn.storage.folder import Folder
+from transgnn.train import snapshots
 from transgnn.train.checkpoint import (
     Checkpoint,
     Position,
     Weights,
     optimizer_tensors,
+    read_checkpoint,
     restore_optimizer,
+    write_checkpoint,
 )
-from transgnn.train.group import Group
 from transgnn.train.refresh import needs_refresh, refresh
 from transgnn.train.schedule import plan_epoch
 from transgnn.train.step import Stepper
@@ -37,16 +44,25 @@ class Trainer:
         """Training reads `seen` and validation reads `whole`. They differ if it is inductive."""
         self.config, self.group = config, group
         device, graph = choose_device(config.train.device), seen.graph
-        self.loader = Loader(seen, config, device)
+        budgets = Budgets.measure(config, device, group, graphs=1 if whole == seen else 2)
+
+        def loader_for(prepared: Prepared) -> Loader:
+            plan = plan_training(config, prepared.graph, budgets)
+            return Loader(prepared, config, device, plan, group)
+
+        self.loader = loader_for(seen)
+        if config.model.id_embeddings:
+            shape = (graph.num_nodes, int(config.model.hidden))
+            self.loader.ids = IdEmbeddings.zeros(*shape, self.loader.plan.ids, device, group)
         self.train_nodes = labelled_nodes(graph.labels, graph.split(config.seed), Split.TRAIN)
-        validated = self.loader if whole == seen else Loader(whole, config, device)
+        validated = self.loader if whole == seen else loader_for(whole)
         self.validate = Validation(config, validated, len(self.train_nodes), group)
 
         torch.manual_seed(config.seed)
         self.learner = learner = Learner(config, seen).to(device)
         learner.task.fit(graph.labels[self.train_nodes], config.task.class_weights == "balanced")
         some = torch.arange(0, graph.num_nodes, -(-graph.num_nodes // FIT_NODES), device=device)
-        values = self.loader.arrays.encodings_of(some)
+        values = self.loader.encodings_of(some)
         if learner.encoder.encodings is not None and values is not None:
             learner.encoder.encodings.fit(values)
         self.stepper = Stepper(config, learner, self.loader, group)
@@ -65,15 +81,20 @@ class Trainer:
         epoch, train = self.position.epoch, self.config.train
         return epoch >= int(train.epochs) or epoch - self.position.best_epoch >= int(train.patience)
 
-    def start(self, saved: Checkpoint | None) -> None:
-        """Begin afresh, or where `saved` left off."""
+    def start(self, folder: Folder) -> None:
+        """Begin afresh, or from the checkpoint in `folder`."""
+        saved, ids = read_checkpoint(folder), self.loader.ids
         if saved and saved.refreshed:
             self.learner.load_state_dict(saved.refreshed)
+            if ids and "refreshed" in saved.position.snapshots:
+                snapshots.read(folder / saved.position.snapshots["refreshed"], ids)
         self._refresh()
         if saved:
             self.position, self.best = saved.position, saved.best
             self.learner.load_state_dict(saved.weights)
             restore_optimizer(self.stepper.optimizer, saved.optimizer)
+            if ids:
+                snapshots.read(folder / saved.position.snapshots["weights"], ids)
 
     def steps(self) -> Iterator[None]:
         """Take what is left of this epoch's steps, pausing after each."""
@@ -87,8 +108,10 @@ class Trainer:
             self.group,
             loader.device,
         )
-        for loss in self.stepper.run(epoch, position.step):
+        for loss, tally in self.stepper.run(epoch, position.step):
             self._loss += loss
+            for name, amount in tally.items():
+                position.costs[name] = position.costs.get(name, 0.0) + amount
             position.step += 1
             if position.step == len(epoch):
                 self._settle_loss()  # waits for the device, so the time is the steps' own
@@ -102,7 +125,10 @@ class Trainer:
         position.epoch += 1
         line = {"epoch": position.epoch, "loss": position.loss / position.step}
         line["train_seconds"] = position.seconds
-        position.step, position.loss, position.seconds = 0, 0.0, 0.0
+        # On a GPU that holds everything, sampling and gathering are a part of the step itself.
+        whole = {"sample_seconds": 0.0, "gather_seconds": 0.0, "compute_seconds": position.seconds}
+        line |= summary(position.costs) or whole
+        position.step, position.loss, position.seconds, position.costs = 0, 0.0, 0.0, {}
         if needs_refresh(self.loader) and position.epoch % self.epochs_per_refresh == 0:
             started = time.perf_counter()
             self._refresh()
@@ -122,12 +148,24 @@ class Trainer:
         position.history.append(line)
         return line
 
-    def checkpoint(self) -> Checkpoint:
-        """All workers must call this together."""
+    def save(self, folder: Folder) -> None:
+        """Write a checkpoint. All workers must call this together, and after every epoch."""
         self._settle_loss()
-        optimizer = optimizer_tensors(self.stepper.optimizer)
-        weights = self.learner.state_dict()
-        return Checkpoint(self.position, weights, self.best, self.refreshed, optimizer)
+        position, group = self.position, self.group
+        if self.loader.ids:
+            name = snapshots.write(folder, self.loader.ids, position, group)
+            position.snapshots["weights"] = name
+            if not position.step and position.best_epoch == position.epoch:
+                position.snapshots["best"] = name
+            if not position.step and "refresh_seconds" in position.history[-1]:
+                position.snapshots["refreshed"] = name
+        if group.leads:
+            optimizer = optimizer_tensors(self.stepper.optimizer)
+            weights = self.learner.state_dict()
+            saved = Checkpoint(position, weights, self.best, self.refreshed, optimizer)
+            write_checkpoint(folder, saved)
+            if self.loader.ids:
+                snapshots.remove_older(folder, position)
 
     def _settle_loss(self) -> None:
         self.position.loss += float(self.group.sum(self._loss))

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 
 from transgnn.config.schema import Config
+from transgnn.execution.group import Group
 from transgnn.graph.split import Split, labelled_nodes
-from transgnn.loader.arrays import mixed_precision
+from transgnn.loader.devices import mixed_precision
 from transgnn.loader.loader import Loader
 from transgnn.models.learner import Learner
-from transgnn.train.group import Group
 
 EXACT_EDGES = 300_000  # up to here, every neighbour is read, as in the final evaluation
 MIN_NODES = 5000  # validated, if there are as many; beyond it, no more than there are to train
@@ -36,10 +36,14 @@ class Validation:
         device, group = self.loader.device, self.group
         outputs = torch.zeros(len(self.nodes), learner.task.outputs, device=device)
         key = torch.zeros((), dtype=torch.int64, device=device)
-        for start in range(group.rank * self.size, len(self.nodes), group.size * self.size):
-            part = slice(start, start + self.size)
+        for first in range(0, len(self.nodes), group.size * self.size):
+            part = slice(first + group.rank * self.size, first + (group.rank + 1) * self.size)
+            # A worker with no nodes left still asks for one: the others may need its rows.
+            nodes = self.nodes[part]
+            batch = self.loader.batch(nodes if len(nodes) else self.nodes[:1], key, self.exact)
             with mixed_precision(device):
-                outputs[part] = learner(self.loader.batch(self.nodes[part], key, self.exact))
+                found = learner(self.loader.ids.attach(batch) if self.loader.ids else batch)
+            outputs[part] = found[: len(nodes)]
         group.sum(outputs)
         loss = learner.task.loss(outputs, torch.from_numpy(self.labels).to(device)).mean()
         return {"loss": float(loss)} | learner.task.metrics(outputs.cpu(), self.labels)

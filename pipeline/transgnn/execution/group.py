@@ -23,6 +23,22 @@ class Group:
     def leads(self) -> bool:
         return self.rank == 0
 
+    def stride(self, num_nodes: int) -> int:
+        """Return the nodes that each worker owns; the last ones may own fewer, or none."""
+        return -(-num_nodes // self.size)
+
+    def part(self, num_nodes: int, rank: int | None = None) -> range:
+        """Return the nodes that a worker owns, by default this one."""
+        stride = self.stride(num_nodes)
+        return range(num_nodes)[stride * (self.rank if rank is None else rank) :][:stride]
+
+    def collect(self, value: Value) -> list[Value]:
+        """Return all workers' values on every worker."""
+        values = [value] * self.size
+        if self.size > 1:
+            distributed.all_gather_object(values, value)
+        return values
+
     def sum(self, tensor: Tensor) -> Tensor:
         """Add up all workers' tensors, in place."""
         if self.size > 1:

@@ -1,0 +1,14 @@
+"""How much memory a run may use. It decides where arrays live, and never what is learned."""
+
+from pydantic import ByteSize
+
+from transgnn.config.section import Auto, Section
+
+
+class Memory(Section):
+    gpu: ByteSize | Auto = "auto"
+    """The budget on each GPU, such as `8GiB`. By default what is free."""
+    host: ByteSize | Auto = "auto"
+    """The budget on each machine. By default what is free, within any container's limit."""
+    shard: bool | Auto = "auto"
+    """Whether each worker holds a part of the features. By default if no one machine can."""

@@ -1,0 +1,177 @@
+"""Place each array from the memory budgets. A placement changes the speed, and nothing else."""
+
+import socket
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import torch
+
+from transgnn.config.plan import steps
+from transgnn.config.schema import Config
+from transgnn.errors import InputError
+from transgnn.execution.budget import host_budget, size_text
+from transgnn.execution.group import Group
+from transgnn.graph.split import Split, labelled_nodes
+from transgnn.graph.store import Graph
+from transgnn.loader.devices import state_type
+from transgnn.loader.sizes import Sizes
+
+USABLE = 0.85  # of a GPU's budget; the allocator's rounding takes the rest
+NODE_BYTES = 40  # in a worker's host memory: the split, the sampler's marks, a cache's order
+MIN_WORKING = 2**28  # on a GPU, for the chunks of a sweep
+SMALLER_BATCH = "lower loader.batch_size, loader.fanout or model.hidden"
+
+Place = Literal["gpu", "host", "disk"]
+
+
+@dataclass(frozen=True)
+class Budgets:
+    """What one worker may use."""
+
+    gpu: int | None  # None on a CPU
+    host: int  # of the whole machine
+    sharers: int = 1  # of that machine: workers, times the graphs that each holds
+    workers: int = 1
+    machines: int = 1
+    value_bytes: int = 4
+
+    @staticmethod
+    def measure(config: Config, device: torch.device, group: Group, graphs: int = 1) -> "Budgets":
+        """Return the least that any worker has, so that all make the same plan."""
+        gpu = 0
+        if device.type == "cuda":
+            gpu = torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
+            gpu -= torch.cuda.memory_allocated(device)
+            gpu = gpu if config.memory.gpu == "auto" else min(gpu, config.memory.gpu)
+        own = (socket.gethostname(), gpu, host_budget(config.memory))
+        names, gpus, hosts = zip(*group.collect(own), strict=True)
+        return Budgets(
+            gpu=min(gpus) // graphs if device.type == "cuda" else None,
+            host=min(hosts),
+            sharers=max(map(names.count, names)) * graphs,
+            workers=group.size,
+            machines=len(set(names)),
+            value_bytes=state_type(device).itemsize,
+        )
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Whatever is neither on the GPU nor in a cache is read from a map of its file."""
+
+    sizes: Sizes
+    budgets: Budgets
+    tables_on_gpu: bool = False
+    states_on_gpu: bool = False
+    ids: Place = "host"
+    gpu_rows: int = 0  # of the features: the most often read, or all
+    host_rows: int = 0  # the next, in this worker's own memory
+    shard: bool = False
+    working: int = 2**62  # bytes for a chunk of a sweep
+
+    def __str__(self) -> str:
+        sizes, budgets = self.sizes, self.budgets
+        count, tiers = sizes.num_nodes, []
+        if self.gpu_rows:
+            cached = size_text(sizes.gpu_features * self.gpu_rows / count)
+            tiers.append("GPU" if self.gpu_rows == count else f"{cached} cached on the GPU")
+        if self.shard:
+            tiers.append(f"sharded over {budgets.workers} workers")
+        if self.host_rows:
+            tiers.append(f"{size_text(sizes.features * self.host_rows / count)} cached on the host")
+        if self.gpu_rows < count:
+            tiers.append("mapped")
+        places = {"gpu": "GPU", "host": "host", "disk": "mapped"}
+        rows = (
+            ("a batch", sizes.batch, "host" if budgets.gpu is None else "GPU"),
+            ("features", sizes.features, ", ".join(tiers)),
+            ("edges and samples", sizes.tables, "GPU" if self.tables_on_gpu else "mapped"),
+            ("states", sizes.states, "GPU" if self.states_on_gpu else "mapped"),
+            ("id embeddings", sizes.ids, places[self.ids]),
+        )
+        on_gpu = "" if budgets.gpu is None else f"{size_text(budgets.gpu)} on the GPU, "
+        lines = [f"  {name:18}{size_text(size):>11}  {place}" for name, size, place in rows if size]
+        return "\n".join([f"memory: {on_gpu}{size_text(budgets.host)} on the host", *lines])
+
+
+def plan_training(config: Config, graph: Graph, budgets: Budgets) -> Plan:
+    """Raise an `InputError` if not even a batch fits."""
+    sizes = _sizes(config, graph, budgets)
+    if not any(step.stored or step.updates for step in steps(config, graph.num_nodes)):
+        sizes = replace(sizes, states=0)
+    return place(sizes, budgets, config.memory.shard)
+
+
+def plan_inference(config: Config, graph: Graph, budgets: Budgets) -> Plan:
+    """A sweep reads the features once, in order, so they need no place."""
+    sizes = replace(_sizes(config, graph, budgets), batch=0, gathered=0, ids=0)
+    plan = Plan(sizes, budgets)
+    return plan if budgets.gpu is None else replace(_on_gpu(plan, budgets.gpu), gpu_rows=0)
+
+
+def _sizes(config: Config, graph: Graph, budgets: Budgets) -> Sizes:
+    num_train = len(labelled_nodes(graph.labels, graph.split(config.seed), Split.TRAIN))
+    on_gpu = budgets.gpu is not None
+    return Sizes.of(config, graph, budgets.workers, on_gpu, budgets.value_bytes, num_train)
+
+
+def place(sizes: Sizes, budgets: Budgets, shard: bool | str = "auto") -> Plan:
+    plan, count = Plan(sizes, budgets), sizes.num_nodes
+    if budgets.gpu is not None:
+        _require("memory.gpu", budgets.gpu, int(sizes.batch / USABLE), SMALLER_BATCH)
+        plan = _on_gpu(plan, budgets.gpu)
+    all_on_gpu = plan.gpu_rows == count
+    # For a GPU, the host holds a batch's features as gathered, and again in pinned memory.
+    batch = sizes.batch if budgets.gpu is None else 4 * sizes.gathered * (not all_on_gpu)
+    lists = budgets.sharers * count * NODE_BYTES
+    _require("memory.host", budgets.host, lists, "run fewer train.workers on a machine", "a graph")
+    _require("memory.host", budgets.host, lists + budgets.sharers * batch, SMALLER_BATCH)
+    room = budgets.host - lists - budgets.sharers * batch
+    if plan.ids != "gpu":
+        in_memory = 2 * sizes.ids * budgets.sharers <= room
+        plan = replace(plan, ids="host" if in_memory else "disk")
+        room -= sizes.ids * budgets.sharers * in_memory
+
+    # A map is in memory once for a whole machine, so while there is room, it beats any copy.
+    others = sizes.tables * (not plan.tables_on_gpu) + sizes.states * (not plan.states_on_gpu)
+    room -= min(others, room // 2)
+    fits = all_on_gpu or sizes.features <= room
+    if shard == "auto":
+        shard = not fits and budgets.machines > 1
+    plan = replace(plan, shard=bool(shard) and budgets.workers > 1 and not all_on_gpu)
+    if fits:
+        return plan
+    # Some room is left for the pages that the cache's misses bring in.
+    return replace(plan, host_rows=int(0.75 * room / budgets.sharers / sizes.features * count))
+
+
+def _on_gpu(plan: Plan, budget: int) -> Plan:
+    """Unless all fits, each array may take half of what is left, and the features the rest."""
+    sizes, usable = plan.sizes, int(budget * USABLE)
+    working = max(sizes.batch, min(MIN_WORKING * 16, usable // 8), min(MIN_WORKING, usable // 2))
+    room, taken = usable - working, []
+    whole = (sizes.tables, sizes.states, sizes.ids)
+    everything = sum(whole) + sizes.gpu_features <= room
+    for size in whole:
+        taken.append(everything or 2 * size <= room)
+        room -= size * taken[-1]
+    rows = sizes.num_nodes
+    if sizes.gpu_features > room:
+        rows = max(room - 4 * rows, 0) * rows // sizes.gpu_features  # 4 bytes find a node's row
+    tables, states, ids = taken
+    return replace(
+        plan,
+        tables_on_gpu=tables,
+        states_on_gpu=states,
+        ids="gpu" if ids else "host",
+        gpu_rows=rows,
+        working=working,
+    )
+
+
+def _require(setting: str, budget: int, needed: int, cure: str, what: str = "a batch") -> None:
+    if needed > budget:
+        raise InputError(
+            f"training on {what} of this size needs about {size_text(needed)}, but {setting} is "
+            f"{size_text(budget)}.\nRaise {setting}, or {cure}."
+        )

@@ -1,0 +1,108 @@
+"""How many bytes training needs. The store and the config say, before any preprocessing."""
+
+from dataclasses import dataclass
+
+from transgnn.config.plan import needs, reach, steps
+from transgnn.config.schema import Config
+from transgnn.graph.features import SparseFeatures
+from transgnn.graph.store import Graph
+from transgnn.kernels.switch import fused_on_gpu
+from transgnn.preprocess.structural import WIDTH
+
+
+@dataclass(frozen=True)
+class Sizes:
+    num_nodes: int
+    tables: int  # adjacency, samples, hops, encodings and labels
+    features: int  # as stored
+    gpu_features: int  # in the GPU's precision
+    states: int  # of a sweep over the graph, and those stored for training
+    ids: int  # this worker's id embeddings, with their optimizer's state
+    batch: int  # an estimate of a step's peak, with the weights and their optimizer's state
+    gathered: int  # the features of a batch
+
+    @staticmethod
+    def of(
+        config: Config, graph: Graph, workers: int, on_gpu: bool, value_bytes: int, num_train: int
+    ) -> "Sizes":
+        """`value_bytes` is the size of a number in the model's precision."""
+        count, hidden = graph.num_nodes, int(config.model.hidden)
+        width = graph.facts.num_features or WIDTH
+        features, on_device = count * width * 4, count * width * value_bytes
+        if isinstance(x := graph.features, SparseFeatures):
+            features = on_device = x.ptr.nbytes + x.indices.nbytes + x.values.nbytes
+        elif graph.facts.num_features:
+            features = x.nbytes
+        layers = steps(config, count)
+        stored = sum(step.stored for step in layers)
+        # A pass reads the states and their projection, and writes the next states.
+        tables = stored + 3 + (config.model.heads - 1) * (config.model.last_heads == "mean")
+        seeds = min(int(config.loader.batch_size), num_train)
+        if config.train.consistency:
+            seeds += min(int(config.loader.batch_size), count)
+        batch, rows = _batch(config, graph, -(-seeds // workers), on_gpu, value_bytes)
+        gathered = rows * on_device // count
+        return Sizes(
+            num_nodes=count,
+            tables=_tables(config, graph),
+            features=features,
+            gpu_features=on_device,
+            states=tables * count * hidden * value_bytes,
+            ids=-(-count // workers) * (hidden + 1) * 4 * config.model.id_embeddings,
+            batch=batch + gathered * (3 + 2 * bool(config.model.input_dropout)) // 2,
+            gathered=gathered,
+        )
+
+
+def _tables(config: Config, graph: Graph) -> int:
+    count, edges, k = graph.num_nodes, graph.incoming, config.samples.k
+    copies = 1 + 2 * sum(step.updates for step in steps(config, count))
+    sizes = {
+        "samples": count * (4 * k * copies + 8),
+        "hops": count * k * copies,
+        "similarity": edges.indices.nbytes,
+        "degree": count * 4 * (1 + graph.facts.directed),
+        "pagerank": count * 4,
+        "betweenness": count * 4,
+        "laplacian": count * 4 * config.encodings.eigenvectors,
+    }
+    wanted = sum(sizes[kind] for kind in needs(config, count))
+    return edges.ptr.nbytes + edges.indices.nbytes + graph.labels.nbytes + wanted
+
+
+def _batch(
+    config: Config, graph: Graph, seeds: int, on_gpu: bool, value_bytes: int
+) -> tuple[int, int]:
+    """Return a step's bytes apart from the features, and its rows of features.
+
+    The factors count the tensors that the layers keep for the backward pass. A test holds the sum
+    near a measured peak.
+    """
+    model, count = config.model, graph.num_nodes
+    hidden, width = int(model.hidden), graph.facts.num_features or WIDTH
+    degree = graph.incoming.degree().astype("f8") if -1 in config.loader.fanout else None
+    # A neighbour is reached in proportion to its own degree.
+    typical = count if degree is None else degree @ degree / max(degree.sum(), 1)
+    values = listed = weights = sources = 0
+    layers = list(reach(config, count, seeds, typical))
+    for at, (step, targets, entries, sources) in enumerate(layers):
+        width_in = width if at == len(layers) - 1 else hidden
+        heads = model.heads if step.kind in ("gat", "transformer") else 1
+        read = 0  # the numbers in what an entry reads
+        if step.reads != "nothing":
+            summed = heads * width_in if step.kind == "transformer" else hidden
+            if sources > 4 * targets and heads * width_in <= 8 * hidden and step.kind != "agnn":
+                summed = heads * width_in
+            elif step.kind != "transformer":
+                values += sources * hidden * (6 if step.kind == "agnn" else 2)
+            read = summed
+            values += targets * summed * (5 if step.kind == "transformer" else 2)
+        values += (
+            targets * hidden * (4 if model.residual else 3) + step.stored * entries * hidden * 3
+        )
+        listed += entries * (20 + 20 * heads)
+        if on_gpu and not fused_on_gpu():
+            listed += entries * read * 16
+        weights += 3 * width_in * hidden
+    passes = 2 if config.train.consistency else 1
+    return passes * (values * value_bytes + listed) + 24 * weights, sources
