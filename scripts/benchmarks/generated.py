@@ -9,10 +9,17 @@ from transgnn.storage.folder import Folder
 
 CLASSES = 47
 LATENT = 16
+ROWS = 2**17
 
 
 def generate(
-    folder: Folder, nodes: int, edges: int, width: int, train: int, device: torch.device
+    folder: Folder,
+    nodes: int,
+    edges: int,
+    width: int,
+    train: int,
+    device: torch.device,
+    precision: str = "float32",
 ) -> Graph:
     """`edges` counts both directions. One end of each is uniform; the other favours hubs."""
     torch.manual_seed(0)
@@ -26,8 +33,13 @@ def generate(
     folder.save("indices", (pairs % nodes).int().cpu().numpy())
 
     latent = torch.randn(nodes, LATENT, device=device)
-    x = latent @ torch.randn(LATENT, width, device=device) / LATENT**0.5
-    folder.save("features", (x + 0.1 * torch.randn_like(x)).cpu().numpy())
+    mixing = torch.randn(LATENT, width, device=device) / LATENT**0.5
+    with folder.creating("features", (nodes, width), precision) as stored:
+        for into, part in zip(
+            torch.from_numpy(stored).split(ROWS), latent.split(ROWS), strict=True
+        ):
+            x = part @ mixing
+            into.copy_((x + 0.1 * torch.randn_like(x)).to(into.dtype))
     labels = (latent @ torch.randn(LATENT, CLASSES, device=device)).argmax(1)
     folder.save("labels", labels.int().cpu().numpy())
     split = np.zeros(nodes, np.int8)

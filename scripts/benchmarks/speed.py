@@ -3,7 +3,6 @@
 import argparse
 import gc
 import math
-import statistics
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -11,32 +10,20 @@ from functools import partial
 import torch
 from torch.profiler import ProfilerActivity, profile
 
+from benchmarks import training
 from benchmarks.generated import generate
 from benchmarks.machine import describe, seconds
 from benchmarks.pyg_peer import Peer
-from transgnn.config.defaults import Traits, resolve
-from transgnn.config.load import load_config
+from benchmarks.training import TRAIN_NODES, epoch_of, trainer_for
 from transgnn.config.schema import Config
-from transgnn.execution.executor import Executor
-from transgnn.execution.group import Group
-from transgnn.graph.store import Graph
 from transgnn.loader.devices import choose_device, state_type
-from transgnn.preprocess.stage import preprocess
 from transgnn.storage.folder import Folder
 from transgnn.train.trainer import Trainer
 
 FEATURES, BATCH = 100, 1024
 MODEL = ("model.hidden=256", "model.heads=4", "loader.fanout=[10,10,10]", "loader.batch_size=1024")
 # Nodes, edges, training nodes. An epoch of PyG on a CPU takes too long to be more than two steps.
-SIZES = {"cuda": (2_450_000, 124_000_000, 196_608), "cpu": (1_000_000, 40_000_000, 2048)}
-
-
-def epoch_of(trainer: Trainer) -> float:
-    """Return the seconds of the steps and of any refresh, as history.jsonl reports them."""
-    for _ in trainer.steps():
-        pass
-    line = trainer.end_epoch()
-    return line["train_seconds"] + line.get("refresh_seconds", 0.0)
+SIZES = {"cuda": (2_450_000, 124_000_000, TRAIN_NODES), "cpu": (1_000_000, 40_000_000, 2048)}
 
 
 def peak_bytes(work: Callable[[], object], device: torch.device) -> int:
@@ -74,17 +61,6 @@ def floor_seconds(config: Config, device: torch.device) -> tuple[float, float]:
     return moved * per_byte, flops * per_flop
 
 
-def trainer_for(kind: str, graph: Graph, train: int, overrides: list[str]) -> Trainer:
-    paths = (f"output={graph.folder}", "data.edges.path=generated")
-    config = load_config(None, *paths, *MODEL, f"model.kind={kind}", *overrides)
-    # The defaults of the GPU's graph, so that the short epoch on a CPU runs the same model.
-    config = resolve(config, Traits(graph.num_nodes, max(train, SIZES["cuda"][2])))
-    prepared = preprocess(config, graph, graph.folder / "prepared", Executor())
-    trainer = Trainer(config, prepared, prepared, Group())
-    trainer.start(graph.folder / "no-checkpoint")
-    return trainer
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
@@ -96,12 +72,10 @@ def main() -> None:
     device = choose_device(options.device)
     nodes, edges, train = SIZES[device.type]
     nodes, edges = int(nodes * options.scale), int(edges * options.scale)
-    overrides = [f"train.device={device.type}", *options.overrides]
+    overrides = [*MODEL, f"train.device={device.type}", *options.overrides]
     print(describe(device))
 
-    def median(work: Callable[[], float]) -> float:
-        work()  # compiles and warms up
-        return statistics.median(work() for _ in range(options.repeats))
+    median = partial(training.median, repeats=options.repeats)
 
     def show_profile(trainer: Trainer) -> None:
         if options.profile:
@@ -118,7 +92,7 @@ def main() -> None:
         steps = math.ceil(train / BATCH)
         print(f"{nodes:,} nodes, {graph.facts.num_edges:,} edges, {steps} steps an epoch")
 
-        gat = trainer_for("gat", graph, train, overrides)
+        gat = trainer_for(graph, "model.kind=gat", *overrides)
         our_memory = peak_bytes(lambda: list(gat.steps()), device)
         gat.end_epoch()
         ours = median(partial(epoch_of, gat))
@@ -142,7 +116,7 @@ def main() -> None:
             print(f"sampling a batch: {mine:.3f} s; pyg-lib: {lib:.3f} s; {lib / mine:.1f}x")
 
         if device.type == "cuda":  # on a CPU, a refresh outweighs an epoch of two steps
-            transgnn = trainer_for("transgnn", graph, train, overrides)
+            transgnn = trainer_for(graph, *overrides)
             whole = median(partial(epoch_of, transgnn))
             refresh = transgnn.position.history[-1].get("refresh_seconds", 0.0)
             print(
