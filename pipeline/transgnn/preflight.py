@@ -48,10 +48,19 @@ def check_machines(config: Config, stages: Sequence[Work]) -> None:
 
         inputs = partial(_check_inputs, config, on_cluster=True)
         check_cluster(config, stages, list(_written(config).values()), inputs)
-    elif "train" in stages and config.train.device == "cuda":
+    elif "train" in stages:
+        _check_training(config)
+
+
+def _check_training(config: Config) -> None:
+    if config.train.device == "cuda":
         from transgnn.loader.devices import choose_device
 
         choose_device("cuda")
+    if config.loader.backend != "auto":
+        from transgnn.loader.backends import choose_sampler
+
+        choose_sampler(config.loader.backend)
 
 
 def _written(config: Config) -> dict[str, Folder]:

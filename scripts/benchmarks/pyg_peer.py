@@ -1,11 +1,12 @@
 """The same GAT in PyG, at its best: features on the device, bf16 on a GPU, trimmed layers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.data import DataLoader
 from torch_geometric.nn import GATConv
 from torch_geometric.typing import WITH_PYG_LIB
 
@@ -76,9 +77,18 @@ class Peer:
             layers.insert(0, (torch.stack([row_of[source], target]), targets))
         return nodes, layers
 
-    def steps(self, batches: Tensor) -> Iterator[None]:
-        for seeds in batches:
-            nodes, layers = self.sample(seeds)
+    def loader(self, batches: Tensor, workers: int) -> Iterable[Sampled]:
+        return DataLoader(
+            batches,
+            None,
+            collate_fn=self.sample,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+        )
+
+    def steps(self, loader: Iterable[Sampled]) -> Iterator[None]:
+        for nodes, layers in loader:
+            seeds = nodes[: layers[-1][1]]
             self.optimizer.zero_grad()
             with mixed_precision(self.device):
                 outputs = self.model(self.x[nodes], layers)

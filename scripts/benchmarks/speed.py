@@ -15,15 +15,20 @@ from benchmarks.generated import generate
 from benchmarks.machine import describe, seconds
 from benchmarks.pyg_peer import Peer
 from benchmarks.training import TRAIN_NODES, epoch_of, trainer_for
+from benchmarks.transformer_peer import layer_steps
 from transgnn.config.schema import Config
+from transgnn.execution.heap import reusing_buffers
+from transgnn.execution.threads import num_threads
 from transgnn.loader.devices import choose_device, state_type
 from transgnn.storage.folder import Folder
+from transgnn.train.refresh import needs_refresh, refresh
 from transgnn.train.trainer import Trainer
 
 FEATURES, BATCH = 100, 1024
+ROWS = ["pyg", "layer", "transgnn"]
 MODEL = ("model.hidden=256", "model.heads=4", "loader.fanout=[10,10,10]", "loader.batch_size=1024")
-# Nodes, edges, training nodes. An epoch of PyG on a CPU takes too long to be more than two steps.
-SIZES = {"cuda": (2_450_000, 124_000_000, TRAIN_NODES), "cpu": (1_000_000, 40_000_000, 2048)}
+# Nodes, edges, training nodes. An epoch of PyG on a CPU takes too long to be more than four steps.
+SIZES = {"cuda": (2_450_000, 124_000_000, TRAIN_NODES), "cpu": (1_000_000, 40_000_000, 4096)}
 
 
 def peak_bytes(work: Callable[[], object], device: torch.device) -> int:
@@ -61,11 +66,39 @@ def floor_seconds(config: Config, device: torch.device) -> tuple[float, float]:
     return moved * per_byte, flops * per_flop
 
 
+def compare_with_pyg(
+    gat: Trainer, ours: float, memory: int, median: Callable[[Callable[[], float]], float]
+) -> None:
+    device = gat.loader.device
+    peer = Peer(gat.config, gat.loader.arrays.prepared.graph, device)
+    batches = torch.from_numpy(gat.train_nodes).int().to(device).view(-1, BATCH)
+    peak = peak_bytes(lambda: next(peer.steps(peer.loader(batches, 0))), device)
+    print(f"PyG's peak: {peak / 2**20:,.0f} MiB; ours is {memory / peak:.2f} of it")
+
+    def step(workers: int) -> float:
+        loader = peer.loader(batches, workers)
+        return median(partial(seconds, lambda: list(peer.steps(loader)), device)) / len(batches)
+
+    if not peer.uses_pyg_lib:
+        theirs = step(0)
+        print(f"PyG step, with our sampling kernel: {theirs:.4f} s; {theirs / ours:.1f}x")
+        return
+    theirs = step(max(num_threads() // 2, 1))
+    print(f"PyG step, with pyg-lib in worker processes: {theirs:.4f} s; {theirs / ours:.1f}x")
+    with reusing_buffers():
+        theirs = step(0)
+    print(f"PyG step, given our reuse of buffers: {theirs:.4f} s; {theirs / ours:.1f}x")
+    mine = median(partial(seconds, partial(gat.loader.batch, batches[0], torch.tensor(1)), device))
+    lib = median(partial(seconds, partial(peer.sample, batches[0]), device))
+    print(f"sampling a batch: {mine:.4f} s; pyg-lib: {lib:.4f} s; {lib / mine:.1f}x")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
     parser.add_argument("--scale", type=float, default=1.0, help="of the nodes and edges")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--rows", nargs="+", default=ROWS, choices=ROWS, help="beside our GAT")
     parser.add_argument("--profile", action="store_true", help="list our costliest operations")
     parser.add_argument("overrides", nargs="*", help="key=value, as for transgnn run")
     options = parser.parse_args()
@@ -91,37 +124,28 @@ def main() -> None:
         graph = generate(Folder(path), nodes, edges, FEATURES, train, device)
         steps = math.ceil(train / BATCH)
         print(f"{nodes:,} nodes, {graph.facts.num_edges:,} edges, {steps} steps an epoch")
-
         gat = trainer_for(graph, "model.kind=gat", *overrides)
-        our_memory = peak_bytes(lambda: list(gat.steps()), device)
+        memory = peak_bytes(lambda: list(gat.steps()), device)
         gat.end_epoch()
-        ours = median(partial(epoch_of, gat))
+        ours = median(partial(epoch_of, gat)) / steps
+        print(f"GAT step: {ours:.4f} s, at a peak of {memory / 2**20:,.0f} MiB")
+        floors = floor_seconds(gat.config, device)
+        print("floor: {:.4f} s by bytes moved, {:.4f} s by arithmetic".format(*floors))
         show_profile(gat)
-        peer = Peer(gat.config, graph, device)
-        batches = torch.from_numpy(gat.train_nodes).int().to(device).view(steps, BATCH)
-        peer_memory = peak_bytes(lambda: next(peer.steps(batches)), device)
-        theirs = median(partial(seconds, lambda: list(peer.steps(batches)), device))
-        sampler = "pyg-lib" if peer.uses_pyg_lib else "our sampling kernel"
-        print(f"GAT epoch: {ours:.3f} s; PyG with {sampler}: {theirs:.3f} s; {theirs / ours:.1f}x")
-        by_bytes, by_flops = (steps * part for part in floor_seconds(gat.config, device))
-        print(f"floor: {by_bytes:.3f} s by bytes moved, {by_flops:.3f} s by arithmetic")
-        print(
-            f"peak memory of a step: {our_memory / 2**20:,.0f} MiB; "
-            f"PyG: {peer_memory / 2**20:,.0f} MiB; {our_memory / peer_memory:.2f} of it"
-        )
-        if peer.uses_pyg_lib:
-            key = torch.tensor(1)
-            mine = median(partial(seconds, partial(gat.loader.batch, batches[0], key), device))
-            lib = median(partial(seconds, partial(peer.sample, batches[0]), device))
-            print(f"sampling a batch: {mine:.3f} s; pyg-lib: {lib:.3f} s; {lib / mine:.1f}x")
-
-        if device.type == "cuda":  # on a CPU, a refresh outweighs an epoch of two steps
+        if "pyg" in options.rows:
+            compare_with_pyg(gat, ours, memory, median)
+        if "layer" in options.rows:
+            mine, theirs = (median(partial(seconds, step, device)) for step in layer_steps(device))
+            print(f"Transformer layer: {mine:.4f} s; PyG: {theirs:.4f} s; {theirs / mine:.1f}x")
+        if "transgnn" in options.rows:
             transgnn = trainer_for(graph, *overrides)
-            whole = median(partial(epoch_of, transgnn))
-            refresh = transgnn.position.history[-1].get("refresh_seconds", 0.0)
+            step = median(partial(epoch_of, transgnn)) / steps
+            sweep = partial(refresh, transgnn.learner.encoder, transgnn.loader, transgnn.group)
+            once = seconds(sweep, device) if needs_refresh(transgnn.loader) else 0.0
             print(
-                f"TransGNN epoch: {whole:.3f} s, of which refresh {refresh:.3f} s; "
-                f"{whole / ours:.2f} times our GAT's"
+                f"TransGNN step: {step:.4f} s; refresh: {once:.3f} s; an epoch of "
+                f"{TRAIN_NODES // BATCH} steps and a refresh: "
+                f"{(step + once * BATCH / TRAIN_NODES) / ours:.2f} times our GAT's"
             )
             show_profile(transgnn)
 

@@ -25,11 +25,10 @@ def trainer_for(graph: Graph, *overrides: str) -> Trainer:
 
 
 def epoch_of(trainer: Trainer) -> float:
-    """Return the seconds of the steps and of any refresh, as history.jsonl reports them."""
+    """Return the seconds of the steps, as history.jsonl reports them."""
     for _ in trainer.steps():
         pass
-    line = trainer.end_epoch()
-    return line["train_seconds"] + line.get("refresh_seconds", 0.0)
+    return trainer.end_epoch()["train_seconds"]
 
 
 def median(work: Callable[[], float], repeats: int) -> float:

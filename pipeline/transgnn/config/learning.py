@@ -105,8 +105,8 @@ class Loader(Section):
     """How many of its k samples a node draws at each step; -1 takes all."""
     batch_size: Positive | Auto = "auto"
     """Labelled nodes in a step, over all workers."""
-    backend: Literal["auto", "builtin"] = "auto"
-    """The neighbour sampler."""
+    backend: Literal["auto", "builtin", "pyg-lib", "torch-sparse"] = "auto"
+    """The neighbour sampler. `auto` is the built-in one, which is the fastest."""
 
 
 class Train(Section):

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from transgnn.config.load import load_config
 from transgnn.execution.executor import Executor
 from transgnn.execution.group import Group
 from transgnn.execution.shards import fill
@@ -74,7 +75,8 @@ def _kept(slot: str, identity: object, load: Callable[[], Value]) -> Value:
 def _open(model: SavedModel) -> tuple[Encoder, Loader]:
     def load() -> tuple[Encoder, Loader]:
         device = choose_device("cpu" if model.config.train.device == "cpu" else "auto")
-        config, prepared = model.config, model.prepared
+        # Every neighbour is read, so no sampler is needed, nor its library.
+        config, prepared = load_config(model.config, "loader.backend=auto"), model.prepared
         plan = plan_inference(config, prepared.graph, Budgets.measure(config, device, Group()))
         loader = Loader(prepared, config, device, plan, Group())
         if config.model.id_embeddings:

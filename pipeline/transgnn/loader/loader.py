@@ -11,6 +11,7 @@ from transgnn.config.schema import Config
 from transgnn.execution.group import Group
 from transgnn.graph.prepared import Prepared
 from transgnn.loader.arrays import Arrays, Lists, rows_on
+from transgnn.loader.backends import choose_sampler
 from transgnn.loader.batch import Batch, Block, Rows, Tally
 from transgnn.loader.devices import CPU, deliver, state_type
 from transgnn.loader.frontier import Deduplicator, side_by_side
@@ -43,6 +44,7 @@ class Loader:
         self.stored: dict[int, Tensor] = {}
         self.updated: set[int] = set()
         self.ids: IdEmbeddings | None = None
+        self.sampler = choose_sampler(config.loader.backend)
         self.deduplicate = Deduplicator(arrays.num_nodes)
 
         self.source = source = feature_source(prepared, config, plan, device, group)
@@ -79,7 +81,7 @@ class Loader:
         """Return what `nodes` read in one layer, as rows of a table of all nodes."""
         step = replace(self.steps[layer], fanout=-1) if exact else self.steps[layer]
         nodes, key = nodes.to(self.arrays.device), key.to(self.arrays.device)
-        return sample(step, lists or self.lists[layer], nodes, key, layer)
+        return sample(step, lists or self.lists[layer], nodes, key, layer, self.sampler)
 
     def batch(self, seeds: Tensor, key: Tensor, exact: bool = False) -> Batch:
         """Return the batch for int32 `seeds`; if `exact`, with every neighbour and sample.

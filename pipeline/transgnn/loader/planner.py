@@ -13,6 +13,7 @@ from transgnn.execution.budget import host_budget, size_text
 from transgnn.execution.group import Group
 from transgnn.graph.split import Split, labelled_nodes
 from transgnn.graph.store import Graph
+from transgnn.loader.backends import PACKAGES
 from transgnn.loader.devices import state_type
 from transgnn.loader.sizes import Sizes
 
@@ -99,7 +100,8 @@ def plan_training(config: Config, graph: Graph, budgets: Budgets) -> Plan:
     sizes = _sizes(config, graph, budgets)
     if not any(step.stored or step.updates for step in steps(config, graph.num_nodes)):
         sizes = replace(sizes, states=0)
-    return place(sizes, budgets, config.memory.shard)
+    plan = place(sizes, budgets, config.memory.shard)
+    return replace(plan, tables_on_gpu=False) if config.loader.backend in PACKAGES else plan
 
 
 def plan_inference(config: Config, graph: Graph, budgets: Budgets) -> Plan:

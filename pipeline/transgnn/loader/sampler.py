@@ -7,13 +7,16 @@ from transgnn.config.plan import Step
 from transgnn.kernels.draw import draw
 from transgnn.kernels.table import Table
 from transgnn.loader.arrays import Lists
+from transgnn.loader.backends import Sampler
 from transgnn.loader.batch import Block
 from transgnn.loader.sources import ask_for
 
 READ_AHEAD = 2**14  # entries of one list; a draw from a hub touches few of its pages
 
 
-def sample(step: Step, lists: Lists | None, nodes: Tensor, key: Tensor, layer: int) -> Block:
+def sample(
+    step: Step, lists: Lists | None, nodes: Tensor, key: Tensor, layer: int, sampler: Sampler = draw
+) -> Block:
     """Return the block in which each of `nodes` reads itself and `step.fanout` of its list."""
     if lists is None:
         return Block(nodes, Table.of(nodes[:, None]))
@@ -30,7 +33,8 @@ def sample(step: Step, lists: Lists | None, nodes: Tensor, key: Tensor, layer: i
     if fanout < 0:
         table, places = _whole_rows(lists, nodes, first, length)
     else:
-        ids, places = draw(lists.ptr, lists.indices, nodes, fanout, key, layer)
+        choose = sampler if step.reads == "neighbours" else draw
+        ids, places = choose(lists.ptr, lists.indices, nodes, fanout, key, layer)
         table, places = Table.of(ids), places.view(-1)
     if not takes_all:
         boost = (length / fanout).clamp(min=1).log()[:, None].repeat(1, 1 + fanout)

@@ -12,6 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from transgnn.config.schema import Config
 from transgnn.execution.group import Group
+from transgnn.kernels.draw import draw
 from transgnn.kernels.switch import fused_on_gpu
 from transgnn.kernels.table import as_tensor
 from transgnn.loader.batch import Batch, Tally
@@ -95,7 +96,9 @@ class Stepper:
         stream = torch.cuda.Stream(self.device) if on_gpu else None
         seed = torch.cuda.manual_seed if on_gpu else torch.default_generator.manual_seed
         self._wait()
-        batches = prefetched(partial(self._batch, epoch, stream), steps)
+        make = partial(self._batch, epoch, stream)
+        # A library's sampler shares its random generator with dropout, so the two take turns.
+        batches = prefetched(make, steps) if self.loader.sampler is draw else map(make, steps)
         for step, batch in zip(steps, batches, strict=True):
             started = time.perf_counter()
             seed(epoch.dropout_seeds[step])

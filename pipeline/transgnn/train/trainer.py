@@ -12,6 +12,7 @@ from transgnn.config.plan import refresh_rows, training_rows
 from transgnn.config.schema import Config
 from transgnn.errors import RunError
 from transgnn.execution.group import Group
+from transgnn.execution.heap import reusing_buffers
 from transgnn.graph.prepared import Prepared
 from transgnn.graph.split import Split, labelled_nodes
 from transgnn.loader.batch import summary
@@ -108,16 +109,17 @@ class Trainer:
             self.group,
             loader.device,
         )
-        for loss, tally in self.stepper.run(epoch, position.step):
-            self._loss += loss
-            for name, amount in tally.items():
-                position.costs[name] = position.costs.get(name, 0.0) + amount
-            position.step += 1
-            if position.step == len(epoch):
-                self._settle_loss()  # waits for the device, so the time is the steps' own
-            position.seconds += time.perf_counter() - started
-            yield
-            started = time.perf_counter()
+        with reusing_buffers():
+            for loss, tally in self.stepper.run(epoch, position.step):
+                self._loss += loss
+                for name, amount in tally.items():
+                    position.costs[name] = position.costs.get(name, 0.0) + amount
+                position.step += 1
+                if position.step == len(epoch):
+                    self._settle_loss()  # waits for the device, so the time is the steps' own
+                position.seconds += time.perf_counter() - started
+                yield
+                started = time.perf_counter()
 
     def end_epoch(self) -> dict[str, Any]:
         """Refresh if it is due, validate, keep the best weights, and return the history's line."""
