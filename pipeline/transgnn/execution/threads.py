@@ -19,6 +19,7 @@ MIN_WORK_PER_THREAD = 2_000_000  # in simple operations; below it, waking a thre
 kernel = numba.njit(
     cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"}
 )
+inlined = numba.njit(inline="always")  # a part of a kernel, compiled with the kernel's settings
 
 
 def num_threads() -> int:

@@ -5,12 +5,14 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from transgnn.execution.threads import in_parallel, kernel
+from transgnn.execution.threads import in_parallel, inlined, kernel
 from transgnn.kernels.prefetch import CACHE_LINE, prefetch
 from transgnn.kernels.table import Table
 
-AHEAD = 8  # entries between asking for a row and reading it
+AHEAD = 11  # entries between asking for a row and reading it
 TARGETS_PER_SUM = 256  # targets whose gradients for a shared query are added up together
+
+Span = tuple[int, int]  # a target's first entry, and the one after its last
 
 
 def _array(tensor: Tensor | None, ndim: int = 2) -> ndarray:
@@ -53,12 +55,12 @@ def backward(
     groups = -(-targets // TARGETS_PER_SUM)
     shared = query is not None and len(query) != targets
     d_query = None if query is None else torch.zeros(groups if shared else targets, heads, width)
-    d_offset = torch.zeros(targets, heads)
-    d_bias, d_dot, weights = (torch.zeros_like(scores) for _ in range(3))
+    d_offset = torch.empty(targets, heads)
+    d_bias, d_dot, weights = (torch.empty_like(scores) for _ in range(3))
     structure = (table.ptr.numpy(), table.index.numpy())
     cost = scores.numel() * width
 
-    parts = (bias, keep, out, scores, log_total, d_out, d_scores)
+    parts = (bias, keep, scores, log_total, d_out, d_scores)
     inputs = (*structure, np.float32(slope), shared, _array(rows), *map(_array, parts))
     outputs = (_array(d_query, 3), *map(_array, (d_offset, d_bias, d_dot, weights)))
     in_parallel(_backward_targets, groups, cost, inputs, outputs)
@@ -73,12 +75,71 @@ def backward(
     return d_rows, d_query, d_offset, d_bias
 
 
-@kernel
-def _ask_ahead(rows: ndarray, index: ndarray, entry: int) -> None:
-    if entry + AHEAD < len(index) and index[entry + AHEAD] >= 0:
-        size = rows.shape[1] * rows.shape[2]
+@inlined
+def _ask_ahead(rows: ndarray, index: ndarray, first: int, last: int) -> None:
+    size = rows.shape[1] * rows.shape[2]
+    for entry in range(first + AHEAD, min(last + AHEAD, len(index))):
         for at in range(0, size, CACHE_LINE // 4):
-            prefetch(rows, index[entry + AHEAD] * size + at)
+            prefetch(rows, max(index[entry], 0) * size + at)
+
+
+@inlined
+def _four(index: ndarray, entry: int, last: int) -> tuple[int, int, int, int]:
+    """Rows are too short to pay for a loop each, so four share one. Row 0 stands in for none."""
+    return (
+        max(index[entry], 0),
+        max(index[min(entry + 1, last - 1)], 0),
+        max(index[min(entry + 2, last - 1)], 0),
+        max(index[min(entry + 3, last - 1)], 0),
+    )
+
+
+@inlined
+def _dots(
+    rows: ndarray, index: ndarray, span: Span, h: int, vectors: ndarray, t: int, out: ndarray
+) -> None:
+    """out[e, h] = vectors[t, h] . (entry e's row), for the entries in `span`."""
+    first, last = span
+    part = h if rows.shape[1] > 1 else 0
+    for e in range(first, last, 4):
+        a, b, c, d = _four(index, e, last)
+        of_a = of_b = of_c = of_d = np.float32(0)
+        for at in range(rows.shape[2]):
+            value = vectors[t, h, at]
+            of_a += value * rows[a, part, at]
+            of_b += value * rows[b, part, at]
+            of_c += value * rows[c, part, at]
+            of_d += value * rows[d, part, at]
+        out[min(e + 3, last - 1), h] = of_d
+        out[min(e + 2, last - 1), h] = of_c
+        out[min(e + 1, last - 1), h] = of_b
+        out[e, h] = of_a
+
+
+@inlined
+def _add_rows(
+    rows: ndarray, index: ndarray, span: Span, h: int, factors: ndarray, t: int, out: ndarray
+) -> None:
+    """out[t, h] += the rows of the entries in `span`, each times its one of `factors`."""
+    first, last = span
+    part = h if rows.shape[1] > 1 else 0
+    factors[last - first : last - first + 3] = 0
+    for e in range(first, last, 4):
+        a, b, c, d = _four(index, e, last)
+        by_a, by_b = factors[e - first], factors[e - first + 1]
+        by_c, by_d = factors[e - first + 2], factors[e - first + 3]
+        for at in range(rows.shape[2]):
+            out[t, h, at] += (by_a * rows[a, part, at] + by_b * rows[b, part, at]) + (
+                by_c * rows[c, part, at] + by_d * rows[d, part, at]
+            )
+
+
+@inlined
+def _room_for_factors(ptr: ndarray, start: int, stop: int) -> ndarray:
+    longest = 0
+    for t in range(start, stop):
+        longest = max(longest, ptr[t + 1] - ptr[t])
+    return np.empty(longest + 3, np.float32)
 
 
 @kernel
@@ -98,47 +159,34 @@ def _forward(
     log_total: ndarray,
 ) -> None:
     _, heads, width = out.shape
-    own = 1 if rows.shape[1] > 1 else 0  # whether each head has its own part of a row
+    factors = _room_for_factors(ptr, start, stop)
     for t in range(start, stop):
-        q = t if len(query) > 1 else 0
-        for e in range(ptr[t], ptr[t + 1]):
-            _ask_ahead(rows, index, e)
-            r = index[e]
-            for h in range(heads):
-                if r < 0:
-                    scores[e, h] = -np.inf
-                    continue
-                score = np.float32(0)
-                if len(query):
-                    for d in range(width):
-                        score += query[q, h, d] * rows[r, h * own, d]
+        first, last = span = ptr[t], ptr[t + 1]
+        _ask_ahead(rows, index, first, last)
+        for h in range(heads):
+            if len(query):
+                _dots(rows, index, span, h, query, t if len(query) > 1 else 0, scores)
+            peak, total = np.float32(-1e30), 0.0
+            for e in range(first, last):
+                score = scores[e, h] if len(query) else np.float32(0)
                 if len(offset):
                     score += offset[t, h]
-                if score < 0:
-                    score *= slope
-                scores[e, h] = score + bias[e, h] if len(bias) else score
-        for h in range(heads):
-            peak, total = np.float32(-1e30), 0.0
-            for e in range(ptr[t], ptr[t + 1]):
+                score *= slope if score < 0 else np.float32(1)
+                if len(bias):
+                    score += bias[e, h]
+                scores[e, h] = score if index[e] >= 0 else -np.inf
                 peak = max(peak, scores[e, h])
-            for d in range(width):
-                out[t, h, d] = 0
-            for e in range(ptr[t], ptr[t + 1]):
-                r = index[e]
-                if r < 0:
-                    continue
-                weight = np.exp(scores[e, h] - peak)
-                total += weight
-                if len(keep):
-                    weight *= keep[e, h]
-                if weight != 0:
-                    for d in range(width):
-                        out[t, h, d] += weight * rows[r, h * own, d]
+            for e in range(first, last):
+                factors[e - first] = np.exp(scores[e, h] - peak)
+                total += factors[e - first]
             total = max(total, 1e-30)
-            log_total[t, h] = peak + np.log(total)
+            log_total[t, h] = peak + np.log(np.float32(total))
             scale = np.float32(1 / total)
-            for d in range(width):
-                out[t, h, d] *= scale
+            for e in range(first, last):
+                factors[e - first] *= scale * keep[e, h] if len(keep) else scale
+            for at in range(width):
+                out[t, h, at] = 0
+            _add_rows(rows, index, span, h, factors, t, out)
 
 
 @kernel
@@ -152,7 +200,6 @@ def _backward_targets(
     rows: ndarray,
     bias: ndarray,
     keep: ndarray,
-    out: ndarray,
     scores: ndarray,
     log_total: ndarray,
     d_out: ndarray,
@@ -163,40 +210,33 @@ def _backward_targets(
     d_dot: ndarray,
     weights: ndarray,
 ) -> None:
-    targets, heads, width = out.shape
-    own = 1 if rows.shape[1] > 1 else 0
-    mean = np.empty(heads, np.float32)  # of the weights' gradients, under the softmax
-    for t in range(start * TARGETS_PER_SUM, min(stop * TARGETS_PER_SUM, targets)):
-        q = t // TARGETS_PER_SUM if shared else t
+    targets, heads, _ = d_out.shape
+    start, stop = start * TARGETS_PER_SUM, min(stop * TARGETS_PER_SUM, targets)
+    factors = _room_for_factors(ptr, start, stop)
+    for t in range(start, stop):
+        first, last = span = ptr[t], ptr[t + 1]
+        _ask_ahead(rows, index, first, last)
         for h in range(heads):
+            _dots(rows, index, span, h, d_out, t, d_dot)  # for now, the weights' gradients
+            mean = 0.0  # of those, under the softmax
+            for e in range(first, last):
+                factors[e - first] = weight = np.exp(scores[e, h] - log_total[t, h])
+                weights[e, h] = weight * keep[e, h] if len(keep) else weight
+                mean += weights[e, h] * d_dot[e, h]
             total = np.float32(0)
-            for d in range(width):
-                total += d_out[t, h, d] * out[t, h, d]
-            mean[h] = total
-        for e in range(ptr[t], ptr[t + 1]):
-            _ask_ahead(rows, index, e)
-            r = index[e]
-            if r < 0:
-                continue
-            for h in range(heads):
-                weight = np.exp(scores[e, h] - log_total[t, h])
-                kept = keep[e, h] if len(keep) else np.float32(1)
-                weights[e, h] = weight * kept
-                d_weight = np.float32(0)
-                if kept != 0:
-                    for d in range(width):
-                        d_weight += d_out[t, h, d] * rows[r, h * own, d]
-                grad = weight * (d_weight * kept - mean[h])
-                if len(d_scores):
+            for e in range(first, last):
+                grad = weights[e, h] * d_dot[e, h] - factors[e - first] * np.float32(mean)
+                if len(d_scores) and index[e] >= 0:
                     grad += d_scores[e, h]
                 d_bias[e, h] = grad
-                if scores[e, h] <= (bias[e, h] if len(bias) else np.float32(0)):
-                    grad *= slope
-                d_dot[e, h] = grad
-                d_offset[t, h] += grad
-                if len(d_query):
-                    for d in range(width):
-                        d_query[q, h, d] += grad * rows[r, h * own, d]
+                is_bent = scores[e, h] <= (bias[e, h] if len(bias) else np.float32(0))
+                grad *= slope if is_bent else np.float32(1)
+                d_dot[e, h] = factors[e - first] = grad
+                total += grad
+            d_offset[t, h] = total
+            if len(d_query):
+                q = t // TARGETS_PER_SUM if shared else t
+                _add_rows(rows, index, span, h, factors, q, d_query)
 
 
 @kernel

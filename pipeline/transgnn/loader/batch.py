@@ -51,7 +51,8 @@ class Block:
     def centres(self, x: SomeRows) -> SomeRows:
         """Return the targets' own rows of the input."""
         if not self.targets_first:
-            return x[self.table.centres()]  # type: ignore[return-value]
+            own = self.table.centres()
+            return x.index_select(0, own) if isinstance(x, Tensor) else x[own]  # type: ignore[return-value]
         return x if len(x) == len(self.nodes) else x[: len(self.nodes)]  # type: ignore[return-value]
 
 

@@ -70,5 +70,5 @@ class GnnLayer(Layer):
         out = None if self.conv is None else self.conv(x, projected, block)
         if self.own is not None:
             own = self.own.combine(x, None, block)
-            out = own if out is None else out + own
+            out = own if out is None else own.add_(out)
         return functional.elu(self.norm(out))
