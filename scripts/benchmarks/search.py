@@ -1,51 +1,95 @@
-"""The exact top-20 search on a GPU, beside a chunked float16 matmul and topk."""
+"""The top-16 search on a CPU at a recall of 0.9, beside a plain FAISS IVF at the same recall."""
 
 import argparse
+import math
+import tempfile
+import time
 
+import faiss
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import torch
-from torch.nn import functional
 
-from benchmarks.machine import describe, seconds
-from transgnn.kernels.top_k_triton import padded, top_k, top_k_plain
-from transgnn.loader.devices import choose_device
-from transgnn.preprocess.gpu_search import SPARE
+from benchmarks.machine import describe
+from transgnn.config.load import load_config
+from transgnn.execution.executor import Executor
+from transgnn.graph.prepared import Prepared
+from transgnn.graph.store import Graph, GraphFacts
+from transgnn.ingest.stage import ingest
+from transgnn.preprocess.index import exact_candidates
+from transgnn.preprocess.samples import make_samples, recall_by_row
+from transgnn.preprocess.space import Space
+from transgnn.preprocess.structural import make_structural
+from transgnn.storage.artifact import build
+from transgnn.storage.folder import Folder
 
-K, WIDTH = 20, 128
-CHUNK = 2048  # queries in one product of the peer
-CHECKED = 2048
+CHECKED, TIMED = 4000, 20_000  # nodes, other than those on which our search tunes itself
+
+
+def plain_ivf(space: Space, factory: str, nodes: np.ndarray, truth: np.ndarray) -> float:
+    """Return the seconds at the least nprobe that suffices. The search is scaled from a part."""
+    keys, k = space.keys(), space.settings.k
+    started = time.perf_counter()
+    index = faiss.index_factory(keys.shape[1], factory, faiss.METRIC_INNER_PRODUCT)
+    index.train(keys[:: max(len(keys) // (48 * index.nlist), 1)])
+    index.add(keys)
+    built = time.perf_counter() - started
+
+    def recall(probes: int) -> float:
+        index.nprobe, queries = probes, space.queries(nodes)
+        found = index.search(queries, k + 1)[1]
+        return recall_by_row(space.best(nodes, queries, found)[1], truth).mean()
+
+    low, high = 0, 1
+    while recall(high) < space.settings.recall and high < index.nlist:
+        low, high = high, 2 * high
+    while high - low > max(high // 20, 1):
+        middle = (low + high) // 2
+        low, high = (low, middle) if recall(middle) >= space.settings.recall else (middle, high)
+    reached, some = recall(high), np.arange(0, len(keys), max(len(keys) // TIMED, 1))
+    started = time.perf_counter()
+    index.search(space.queries(some), k + 1)
+    total = built + (time.perf_counter() - started) * len(keys) / len(some)
+    print(f"{factory}, nprobe {high}: {total:.1f} s at recall {reached:.3f}")
+    return total
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, default=2_450_000)
-    parser.add_argument("--peer-queries", type=int, default=2**16, help="its time is scaled up")
+    parser.add_argument("edges", help="an edge list of integers, such as SNAP's com-dblp")
+    parser.add_argument("--peers", nargs="*", default=["Flat", "SQ8"], help="encodings in the IVF")
     options = parser.parse_args()
-    device = choose_device("cuda")
-    print(describe(device))
-    torch.manual_seed(0)
-    x = functional.normalize(torch.randn(options.nodes, WIDTH, device=device))
-    halves = x.half()
+    print(describe(torch.device("cpu")))
+    with tempfile.TemporaryDirectory() as path:
+        root, here = Folder(path), Executor()
+        ids = np.unique(np.loadtxt(options.edges, np.int64))
+        pq.write_table(pa.table({"id": ids, "label": ids % 2}), f"{path}/nodes.parquet")
+        data = (
+            f"data.nodes.path={path}/nodes.parquet",
+            "data.nodes.label=label",
+            f"data.edges.path={options.edges}",
+        )
+        config = load_config(None, f"output={path}", "train.device=cpu", *data)
+        store = ingest(config, root, here)
+        graph = Graph(store.folder, GraphFacts(**store.facts))
+        features = build(root, "structural", {}, lambda into: make_structural(graph, here, into))
+        prepared = Prepared(graph, {"structural": features})
+        space = Space(prepared, config.samples, root / "keys")
+        space.write_keys()
+        nodes = np.sort(np.random.default_rng(2).choice(graph.num_nodes, CHECKED, replace=False))
+        queries = space.queries(nodes)
+        found = exact_candidates(space.keys(), queries, config.samples.k + 1)
+        truth = space.best(nodes, queries, found)[1]
 
-    def ours(queries: torch.Tensor) -> torch.Tensor:
-        found = top_k(queries, padded(x), len(x), K + SPARE)
-        pairs = zip(queries.split(2**16), found.split(2**16), strict=True)
-        scores = torch.cat([(x[some] @ asked[:, :, None])[:, :, 0] for asked, some in pairs])
-        return found.gather(1, scores.topk(K).indices)
-
-    def peer(queries: torch.Tensor) -> torch.Tensor:
-        return torch.cat([top_k_plain(chunk.half(), halves, K) for chunk in queries.split(CHUNK)])
-
-    truth = torch.cat([top_k_plain(chunk, x, K) for chunk in x[:CHECKED].split(256)])
-    recalls = [
-        (search(x[:CHECKED])[:, :, None] == truth[:, None, :]).any(2).float().mean()
-        for search in (ours, peer)
-    ]
-    some = x[: options.peer_queries]
-    theirs = seconds(lambda: peer(some), device) * len(x) / len(some)
-    mine = seconds(lambda: ours(x), device)
-    print(f"top {K} of {len(x):,} x {WIDTH}: {mine:.2f} s at recall {recalls[0]:.4f}")
-    print(f"peer, scaled from {len(some):,} queries: {theirs:.1f} s at recall {recalls[1]:.4f}")
-    print(f"{theirs / mine:.1f}x")
+        ours = build(root, "samples", {}, lambda into: make_samples(prepared, config, here, into))
+        reached = recall_by_row(ours.folder.array("scores")[nodes], truth).mean()
+        print(f"ours, with its tuning: {ours.seconds:.1f} s at recall {reached:.3f}; {ours.facts}")
+        cells = 4 * math.isqrt(graph.num_nodes)
+        if peers := [
+            plain_ivf(space, f"IVF{cells},{kind}", nodes, truth) for kind in options.peers
+        ]:
+            print(f"{min(peers) / ours.seconds:.1f}x")
 
 
 if __name__ == "__main__":

@@ -96,12 +96,20 @@ def test_an_index_is_tuned_until_it_meets_the_recall(factory, width, part_bytes,
 
 def test_tiny_cells_at_the_cap_give_masked_rows_and_a_warning(monkeypatch, capsys):
     monkeypatch.setattr(index, "MAX_SCANNED", 1)
-    x, edges = clustered(120, 8)
-    found, scores, facts = search(store(120, edges, x), "samples.index=IVF60,Flat")
+    x, _ = clustered(120, 8)
+    found, scores, facts = search(store(120, [], x), "samples.index=IVF60,Flat")
     assert facts["recall"] < 0.9
     assert "cap on effort" in capsys.readouterr().err
     assert (found == -1).any()
     assert ((found == -1) == np.isinf(scores)).all()
+
+
+def test_the_graph_supplies_what_the_index_misses(monkeypatch):
+    monkeypatch.setattr(index, "MAX_SCANNED", 1)
+    x, edges = clustered(120, 8)
+    _, scores, facts = search(store(120, edges, x), "samples.index=IVF60,Flat")
+    assert facts["nearby"] > 0
+    assert true_recall(x, edges, scores) >= 0.9
 
 
 @pytest.mark.parametrize(

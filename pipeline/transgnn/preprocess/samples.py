@@ -16,6 +16,7 @@ from transgnn.graph.prepared import Prepared
 from transgnn.preprocess.faiss_gpu import has_gpus
 from transgnn.preprocess.gpu_search import SPARE, gpu_candidates, keys_on_gpu, suits_gpu
 from transgnn.preprocess.index import Index, exact_candidates, read_part, write_index
+from transgnn.preprocess.nearby import nearby
 from transgnn.preprocess.space import CHUNK_VALUES, Space, chunks
 from transgnn.storage.artifact import SCRATCH, Facts
 from transgnn.storage.folder import Folder
@@ -32,6 +33,7 @@ class Search:
     method: Literal["exact", "gpu", "index"]
     candidates: int  # rescored exactly; one of them may be the node itself
     probes: int = 0  # cells that the index visits, or the length of HNSW's queue
+    nearby: int = 0  # further candidates, from around the node in the graph
     recall: float = 1.0
     faiss_gpu: bool = False
 
@@ -40,6 +42,7 @@ class Search:
             found = Index(space.folder, self.faiss_gpu).candidates(
                 queries, self.probes, self.candidates
             )
+            found = np.hstack([found, nearby(space.prepared.graph.incoming, nodes, self.nearby)])
         elif self.method == "gpu":
             found = gpu_candidates(space.folder, queries, self.candidates)
         else:
@@ -82,7 +85,7 @@ def _set_up(space: Space, config: Config) -> Search:
 
 
 def _shard(space: Space, search: Search, shard: range) -> dict[str, ndarray]:
-    width = max(space.keys().shape[1], 4 * search.candidates)
+    width = max(space.keys().shape[1], 4 * (search.candidates + search.nearby))
     found = [search(space, nodes, space.queries(nodes)) for nodes in chunks(shard, width)]
     samples, scores = map(np.concatenate, zip(*found, strict=True))
     return {"samples": samples, "scores": scores}
@@ -107,16 +110,19 @@ def _recall_meter(space: Space, exact: Search) -> Callable[[Search], ndarray]:
 
 
 def _tune(space: Space, exact: Search) -> Search:
-    """Raise whichever of probes and candidates helps more, until the recall is met or capped."""
+    """Raise whichever part of the effort helps most, until the recall is met or capped."""
     k, max_probes = space.settings.k, Index(space.folder).max_probes
-    measure = _recall_meter(space, exact)
+    measure, most = _recall_meter(space, exact), MAX_CANDIDATES_PER_SAMPLE * k + 32
     search = replace(exact, method="index", candidates=2 * k + 1, probes=min(2, max_probes))
     recall = measure(search)
     # Two standard errors to spare, so that the rows not measured meet the target too.
     while recall.mean() - 2 * recall.std() / math.sqrt(len(recall)) < space.settings.recall:
         probes = min(math.ceil(1.5 * search.probes), max_probes)
-        candidates = min(math.ceil(1.5 * search.candidates), MAX_CANDIDATES_PER_SAMPLE * k + 32)
-        steps = (replace(search, probes=probes), replace(search, candidates=candidates))
+        steps = (
+            replace(search, probes=probes),
+            replace(search, candidates=min(math.ceil(1.5 * search.candidates), most)),
+            replace(search, nearby=min(max(2 * search.nearby, 2 * k), most)),
+        )
         tried = [(step, measure(step)) for step in steps if step != search]
         if not tried:
             break
