@@ -21,7 +21,7 @@ from transgnn.storage.folder import Folder
 CPU, ALONE = torch.device("cpu"), Group()
 # Fixed here, so that no test depends on the defaults.
 QUIET = (
-    *("train.detach_last=false", "samples.alpha=0.5"),
+    *("train.detach_last=false", "samples.alpha=0.5", "task.kind=classification"),
     "encodings.kinds=[hops,degree,pagerank]",
     *(
         "model.hidden=8",

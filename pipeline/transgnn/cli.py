@@ -47,7 +47,9 @@ def _print_scores(metrics: dict[str, Any]) -> None:
 
 
 def _print_tables(config: "Config") -> None:
-    for table in ("embeddings", "predictions", "samples")[: 2 + config.export.samples]:
+    from transgnn.run_folder import exported_tables
+
+    for table in exported_tables(config):
         print(f"{table}: {config.output.rstrip('/')}/{table}")
 
 

@@ -19,7 +19,7 @@ from transgnn.ingest.stage import ingest
 from transgnn.models.learner import SavedModel
 from transgnn.preprocess.stage import preprocess, visible_graph
 from transgnn.progress import say, warn
-from transgnn.run_folder import RunFolder
+from transgnn.run_folder import RunFolder, exported_tables
 from transgnn.storage.artifact import Artifact, build, fingerprint
 from transgnn.train.stage import check_memory, train
 
@@ -48,6 +48,14 @@ class Pipeline:
         return preprocess(self.config, visible, self.folder.prepared, self.executor)
 
     @cached_property
+    def exported(self) -> Prepared:
+        """What the exported tables read."""
+        if not (self.config.export.all_edges and any((self.graph.facts.held_out or {}).values())):
+            return self.prepared
+        whole = self.graph.with_all_edges()
+        return preprocess(self.config, whole, self.folder.prepared, self.executor)
+
+    @cached_property
     def model(self) -> Artifact:
         live = None
         if self.folder.is_empty:  # otherwise the model may be up to date, and need no memory
@@ -56,14 +64,18 @@ class Pipeline:
         root = self.folder.artifacts
         return train(self.config, self.seen, self.prepared, root, self.executor, live)
 
-    @property
-    def saved_model(self) -> SavedModel:
-        return SavedModel(self.config, self.prepared, self.model.folder)
-
     @cached_property
     def outputs(self) -> Artifact:
-        make = partial(make_outputs, self.saved_model, self.executor)
-        return build(self.folder.artifacts, "outputs", {"model": self.model.fingerprint}, make)
+        return self._infer(self.prepared)
+
+    def _infer(self, prepared: Prepared) -> Artifact:
+        make = partial(
+            make_outputs, SavedModel(self.config, prepared, self.model.folder), self.executor
+        )
+        return build(self.folder.artifacts, "outputs", self._reading(prepared), make)
+
+    def _reading(self, prepared: Prepared) -> dict[str, str]:
+        return {"model": self.model.fingerprint, "edges": prepared.graph.facts.digests["edges"]}
 
     def publish(self, evaluate: bool, export: bool) -> dict[str, Any]:
         """Bring the model to the top of the run's folder; return the metrics if `evaluate`."""
@@ -72,12 +84,17 @@ class Pipeline:
         if metrics and export:
             started = time.monotonic()
             staged = [name for name, mark in tables.items() if not self.folder.holds(name, mark)]
-            writer = Export(self.saved_model, self.outputs.folder)
+            outputs = self.outputs if self.exported is self.prepared else self._infer(self.exported)
+            writer = Export(
+                SavedModel(self.config, self.exported, self.model.folder), outputs.folder
+            )
             for name in staged:
                 writer.write(name, self.executor, self.folder.staging(name, tables[name]))
             if staged:
                 self.folder.state["export_seconds"] = time.monotonic() - started
             metrics["seconds"]["export"] += self.folder.state.get("export_seconds", 0.0)
+            if self.config.task.on_edges and not self.graph.facts.num_features:
+                _warn_of_isolated(self.exported.graph)
             if unreached := self.model.facts.get("unreached_nodes"):
                 warn(
                     f"training never reached {unreached:,} of {self.graph.num_nodes:,} nodes, so "
@@ -89,9 +106,10 @@ class Pipeline:
 
     def _tables(self) -> dict[str, str]:
         """Return the fingerprint of each table that the config exports."""
-        sources = dict.fromkeys(("embeddings", "predictions"), self.model.fingerprint)
-        if self.config.export.samples:
-            sources["samples"] = self.prepared.parts["hops"].fingerprint
+        model = [self.model.fingerprint, self.config.export.all_edges]
+        sources: dict[str, Any] = dict.fromkeys(exported_tables(self.config), model)
+        if "samples" in sources:
+            sources["samples"] = self.exported.parts["hops"].fingerprint
         return {
             name: fingerprint({"table": name, "ids": self.store.fingerprint, "from": source})
             for name, source in sources.items()
@@ -115,8 +133,21 @@ class Pipeline:
         }
 
 
+def _warn_of_isolated(graph: Graph) -> None:
+    if count := int((graph.incoming.degree() + graph.outgoing.degree() == 0).sum()):
+        warn(
+            f"{count:,} of {graph.num_nodes:,} nodes have no features and no edge that the model "
+            "reads, so their embeddings say nothing about them."
+        )
+
+
 def _traits(config: Config, graph: Graph) -> Traits:
     """Measure what the defaults follow. It reads no test label, nor if inductive any of val."""
+    if config.task.on_edges:
+        (sources, targets), edges = graph.ends, graph.outgoing
+        density = edges.ptr[sources.stop] / (len(sources) * len(targets))
+        count = graph.count(Split.TRAIN, config.seed)
+        return Traits(graph.num_nodes, count, graph.facts.num_features, density=float(density))
     split, homophily = graph.split(config.seed), None
     known = labelled_nodes(graph.labels, split, Split.TRAIN)
     num_train = len(known)

@@ -9,6 +9,7 @@ from transgnn.cluster.connect import in_job, resolve_address
 from transgnn.config.schema import Config
 from transgnn.errors import InputError
 from transgnn.execution.executor import Work
+from transgnn.ingest.edge_files import PARTS
 from transgnn.ingest.files import find_files
 from transgnn.ingest.stage import check_inputs
 from transgnn.run_folder import RunFolder, folders
@@ -68,8 +69,9 @@ def _written(config: Config) -> dict[str, Folder]:
 
 
 def _check_inputs(config: Config, on_cluster: bool) -> None:
-    tables = {"data.nodes.path": config.data.nodes, "data.edges.path": config.data.edges}
-    for key, path in ((key, path) for key, table in tables.items() if table for path in table.path):
+    named = [("data.nodes.path", nodes.path) for nodes in config.data.nodes]
+    named += [(f"data.edges.{name}", getattr(config.data.edges, name)) for name in PARTS]
+    for key, path in ((key, path) for key, paths in named for path in paths):
         if "://" in path:
             try:
                 with reaching(path) as (files, inner), suppress(FileNotFoundError):

@@ -4,6 +4,7 @@ Work happens under `artifacts/`. Results come to the top only when they are comp
 that they replace move to `previous/` first. `run.json` says what the top holds.
 """
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +18,11 @@ from transgnn.storage.folder import Folder
 STATE = "run.json"
 TABLES = ("embeddings", "predictions", "samples")
 REPORTS = ("config.yaml", "metrics.json", "history.jsonl")
+
+
+def exported_tables(config: Config) -> list[str]:
+    wanted = (True, not config.task.on_edges, config.export.samples)
+    return list(itertools.compress(TABLES, wanted))
 
 
 def folders(config: Config) -> dict[str, Folder]:

@@ -13,13 +13,13 @@ from transgnn.config.schema import Config
 from transgnn.config.variants import Variant
 from transgnn.errors import InputError, RunError
 from transgnn.execution.executor import Executor
-from transgnn.graph.split import Split, labelled_nodes
-from transgnn.models.learner import TASKS
+from transgnn.graph.split import Split
 from transgnn.pipeline import Pipeline
 from transgnn.progress import say
 from transgnn.run_folder import RunFolder, folders
 from transgnn.storage.artifact import FORMATS, fingerprint, place
 from transgnn.storage.lock import locked
+from transgnn.tasks.kinds import fit_task, task_for
 from transgnn.train.loop import HISTORY
 from transgnn.train.stage import model_settings
 
@@ -70,16 +70,18 @@ def _prepare(configs: list[Config], executor: Executor) -> str:
     for config in {repr((c.samples, c.encodings, c.model.kind)): c for c in configs}.values():
         pipeline = Pipeline(config, RunFolder(config), executor)
         graph = pipeline.graph
-        split = graph.split(config.seed)
-        if not len(labelled_nodes(graph.labels, split, Split.VAL)):
+        if not graph.count(Split.VAL, config.seed):
             raise InputError(
-                "no labelled node is in the val split, so trials cannot be compared.\n"
-                "Mark some, or remove data.nodes.split to have a split drawn."
+                "the val split is empty, so trials cannot be compared.\n"
+                + (
+                    "Raise task.val_share."
+                    if config.task.on_edges
+                    else "Mark labelled nodes as val, or remove data.nodes.split."
+                )
             )
         _ = pipeline.seen, pipeline.prepared
-    task = TASKS[config.task.kind](graph.facts)
-    labels = graph.labels[labelled_nodes(graph.labels, split, Split.TRAIN)]
-    task.fit(labels, config.task.class_weights == "balanced")
+    task = task_for(config, graph)
+    fit_task(task, config, graph)
     return f"val_{task.monitor}"
 
 

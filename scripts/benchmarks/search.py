@@ -7,8 +7,6 @@ import time
 
 import faiss
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import torch
 
 from benchmarks.machine import describe
@@ -57,19 +55,13 @@ def plain_ivf(space: Space, factory: str, nodes: np.ndarray, truth: np.ndarray) 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("edges", help="an edge list of integers, such as SNAP's com-dblp")
+    parser.add_argument("edges", help="an edge list, such as SNAP's com-dblp")
     parser.add_argument("--peers", nargs="*", default=["Flat", "SQ8"], help="encodings in the IVF")
     options = parser.parse_args()
     print(describe(torch.device("cpu")))
     with tempfile.TemporaryDirectory() as path:
         root, here = Folder(path), Executor()
-        ids = np.unique(np.loadtxt(options.edges, np.int64))
-        pq.write_table(pa.table({"id": ids, "label": ids % 2}), f"{path}/nodes.parquet")
-        data = (
-            f"data.nodes.path={path}/nodes.parquet",
-            "data.nodes.label=label",
-            f"data.edges.path={options.edges}",
-        )
+        data = (f"data.edges.path={options.edges}", "task.val_share=0")
         config = load_config(None, f"output={path}", "train.device=cpu", *data)
         store = ingest(config, root, here)
         graph = Graph(store.folder, GraphFacts(**store.facts))

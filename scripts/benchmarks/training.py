@@ -15,7 +15,13 @@ TRAIN_NODES = 196_608
 
 
 def trainer_for(graph: Graph, *overrides: str) -> Trainer:
-    config = load_config(None, f"output={graph.folder}", "data.edges.path=generated", *overrides)
+    config = load_config(
+        None,
+        f"output={graph.folder}",
+        "data.edges.path=generated",
+        "task.kind=classification",
+        *overrides,
+    )
     # The defaults for a whole epoch, so that the short one on a CPU runs the same model.
     config = resolve(config, Traits(graph.num_nodes, TRAIN_NODES))
     prepared = preprocess(config, graph, graph.folder / "prepared", Executor())

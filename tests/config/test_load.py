@@ -17,7 +17,7 @@ def test_paths_follow_the_file_and_overrides_the_working_folder(tmp_path, monkey
     config = load_config("conf/run.yaml", "data.nodes.path=mine.csv")
     assert config.output == f"{tmp_path}/conf/out"
     assert config.data.edges.path == [f"{tmp_path}/a.csv", "s3://b/c.csv"]
-    assert config.data.nodes.path == [f"{tmp_path}/mine.csv"]
+    assert config.data.nodes[0].path == [f"{tmp_path}/mine.csv"]
 
 
 def test_names_stay_text_and_numbers_are_read_in_any_notation(tmp_path):
@@ -26,7 +26,7 @@ def test_names_stay_text_and_numbers_are_read_in_any_notation(tmp_path):
         "data: {nodes: {path: n, id: 007, label: no, features: 2024}}\ntrain: {lr: 1e-3}"
     )
     config = load_config(path, *LEAST, "loader.fanout=[5, -1]", "data.directed=true")
-    nodes = config.data.nodes
+    [nodes] = config.data.nodes
     assert (nodes.id, nodes.label, nodes.features) == ("007", "no", ["2024"])
     assert (config.train.lr, config.loader.fanout, config.data.directed) == (0.001, [5, -1], True)
     path.write_text(to_yaml(config))
@@ -46,6 +46,10 @@ def test_names_stay_text_and_numbers_are_read_in_any_notation(tmp_path):
         ("model.hidden=30", "does not divide"),
         ("model.order=TT", "has no G"),
         ("epochs", "key=value"),
+        ("train.inductive=true", "does not apply to task.kind=embedding"),
+        ("data.nodes={path: n, type: item}", "only for task.kind=recommendation"),
+        ("data.nodes=[{path: n, labl: x}]", 'Did you mean "label"'),
+        ("task={val_share: 0.5, test_share: 0.5}", "leave no edge"),
     ],
 )
 def test_a_wrong_setting_is_explained(override, message):
@@ -72,13 +76,15 @@ def test_a_wrong_file_is_explained(tmp_path, text, message):
 @pytest.mark.parametrize(
     "size", [Traits(300, 20), Traits(10**4, 5000), Traits(10**7, 500), Traits(10**7, 10**6)]
 )
-def test_defaults_fill_every_auto_but_keep_what_is_set(size):
-    config = resolve(load_config(None, *LEAST, "train.lr=0.5", "model.order=GTGGT"), size)
+@pytest.mark.parametrize(("task", "layer"), [("classification", "gat"), ("link", "lightgcn")])
+def test_defaults_fill_every_auto_but_keep_what_is_set(size, task, layer):
+    given = (f"task.kind={task}", "train.lr=0.5", "model.order=GTGGT")
+    config = resolve(load_config(None, *LEAST, *given), size)
     assert config.train.lr == 0.5
-    assert [step.kind for step in steps(config, size.num_nodes)].count("gat") == 3
+    assert [step.kind for step in steps(config, size.num_nodes)].count(layer) == 3
     left = {
         key
-        for part in ("encodings", "model", "loader", "train")
+        for part in ("encodings", "model", "loader", "train", "export")
         for key, value in dump(config)[part].items()
         if value == "auto"
     }
@@ -88,6 +94,8 @@ def test_defaults_fill_every_auto_but_keep_what_is_set(size):
 
 @pytest.mark.parametrize(("homophily", "residual"), [(None, False), (0.7, False), (0.0, True)])
 def test_few_labels_smooth_only_where_neighbours_agree(homophily, residual):
-    config = resolve(load_config(None, *LEAST), Traits(500, 100, 10, homophily))
+    config = resolve(
+        load_config(None, *LEAST, "task.kind=classification"), Traits(500, 100, 10, homophily)
+    )
     assert config.model.residual == residual
     assert config.model.input_dropout == 0  # ten features are too few to lose any

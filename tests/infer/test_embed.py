@@ -54,6 +54,8 @@ def infer(learner, loader):
         "model.kind=gat model.attention=global",
         "model.kind=agnn model.input_layer=true",
         "model.kind=sage",
+        "model.kind=lightgcn loader.fanout=[3,3,3]",
+        "model.order=GGTG model.gnn=lightgcn loader.fanout=[3,3,3]",
         "model.kind=mlp",
         "model.order=last model.id_embeddings=true model.sample_states=stored",
         "model.order=last model.sample_states=stored",

@@ -43,7 +43,7 @@ def test_a_missing_file_suggests_its_neighbour(bench, tmp_path):
 def test_urls_are_listed_and_read_through_fsspec(bench):
     config = bench.config(NODES, {"source": ["a", "b"], "target": ["b", "c"]})
     memory, base = fsspec.filesystem("memory"), f"memory://{uuid.uuid4().hex}"
-    memory.put(config.data.nodes.path[0], f"{base}/nodes/0.csv")
+    memory.put(config.data.nodes[0].path[0], f"{base}/nodes/0.csv")
     memory.put(config.data.edges.path[0], f"{base}/edges.parquet")
     remote = load_config(config, f"data.nodes.path={base}/nodes", f"data.edges.path={base}/e*")
     assert bench.build(remote).facts == bench.build(config).facts
@@ -52,7 +52,7 @@ def test_urls_are_listed_and_read_through_fsspec(bench):
 def test_only_content_and_settings_that_matter_make_a_new_store(bench):
     def fingerprint(*settings, nodes=NODES):
         config = bench.config(nodes, "a,b\n", *settings)  # in a new folder each time
-        os.utime(config.data.nodes.path[0], (next(bench.turn), 0))
+        os.utime(config.data.nodes[0].path[0], (next(bench.turn), 0))
         return bench.build(config).fingerprint
 
     assert fingerprint() == fingerprint("seed=1", "train.lr=0.5")

@@ -83,7 +83,7 @@ def test_the_store_matches_plain_python(new_bench, messages, tables, directed, r
 )
 def test_check_inputs(bench, edges, setting, expected):
     with pytest.raises(InputError, match=expected):
-        check_inputs(bench.config(NODES, edges, setting))
+        check_inputs(bench.config(NODES, edges, "task.kind=classification", setting))
 
 
 def test_the_work_can_travel_and_is_done_once(bench, tmp_path, capsys):

@@ -28,7 +28,7 @@ def test_two_workers_have_the_gradient_loss_and_scores_of_one():
 def test_each_node_counts_once_in_an_epoch(num_train, workers):
     config, nodes = case(1)[0], np.arange(num_train) + 5
     parts = [
-        plan_epoch(config, 3, nodes, NODES, Group(rank, workers), torch.device("cpu"))
+        plan_epoch(config, 3, nodes, np.arange(NODES), Group(rank, workers), torch.device("cpu"))
         for rank in range(workers)
     ]
     weights = torch.cat([part.weights for part in parts], 1)

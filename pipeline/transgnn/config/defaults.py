@@ -3,6 +3,7 @@
 The values were chosen on validation scores; docs/models.md gives the reasons.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,8 @@ LOW_HOMOPHILY = 0.3  # adjusted; below it, a node must be able to differ from it
 SMALL_GRAPH = 50_000  # nodes; a batch soon reaches all of them, so depth costs little
 WIDE = 256  # features; from here on, a node is still recognisable with most of them dropped
 BATCH = 1024
+FEW_EDGES = 2_000_000  # to train on; up to here, a step can afford to read them all
+MAX_EDGE_BATCH = 32_768
 
 # For few classification labels on a homophilous graph.
 SMOOTH = {
@@ -43,15 +46,35 @@ RESIDUAL = {
 }
 SMALL = {"model.hidden": 64, "train.lr": 0.01, "loader.fanout": [10, 10, 10]}
 LARGE = {"model.hidden": 128, "train.lr": 0.003, "loader.fanout": [10, 10]}
-ALWAYS = {"model.input_layer": False, "model.attention_dropout": 0.0, "loader.batch_size": BATCH}
+ALWAYS = {
+    "samples.update": "none",
+    "model.gnn": "gat",
+    "model.id_embeddings": False,
+    "model.input_layer": False,
+    "model.attention_dropout": 0.0,
+    "loader.batch_size": BATCH,
+    "train.id_lr": 0.03,
+    "export.all_edges": False,
+}
+ON_EDGES = {
+    "encodings.kinds": [],
+    "model.gnn": "lightgcn",
+    "model.hidden": 64,
+    "model.dropout": 0.0,
+    "train.epochs": 100,
+    "train.patience": 5,
+    "train.lr": 0.003,
+    "train.id_lr": 0.3,
+}
 
 
 @dataclass(frozen=True)
 class Traits:
     num_nodes: int
-    num_train: int
+    num_train: int  # labelled nodes, or edges
     num_features: int = 0
     homophily: float | None = None  # adjusted, where few labels are enough to measure it
+    density: float = 0.0  # the share of the possible edges that training has
 
 
 def has_few_labels(config: Config, num_train: int) -> bool:
@@ -62,7 +85,9 @@ def resolve(config: Config, traits: Traits) -> Config:
     """Return `config` with no `auto` left in what is learned."""
     values: dict[str, Any] = ALWAYS | (SMALL if traits.num_nodes <= SMALL_GRAPH else LARGE)
     homophilous = traits.homophily is None or traits.homophily >= LOW_HOMOPHILY
-    if has_few_labels(config, traits.num_train) and homophilous:
+    if config.task.on_edges:
+        values |= RESIDUAL | ON_EDGES | _for_edges(config, traits)
+    elif has_few_labels(config, traits.num_train) and homophilous:
         values |= SMOOTH | {
             "model.input_dropout": round(0.7 * min(traits.num_features / WIDE, 1), 1)
         }
@@ -74,6 +99,20 @@ def resolve(config: Config, traits: Traits) -> Config:
     if config.model.kind == "transgnn" and config.model.order.isupper():
         values["loader.fanout"] = [10] * config.model.order.count("G")
     return _cheapest_samples(_fill(config, values), traits)
+
+
+def _for_edges(config: Config, traits: Traits) -> dict[str, Any]:
+    size = 2 ** round(math.log2(max(traits.num_train / 24, 256)))
+    has_ids = config.task.kind == "recommendation" or not traits.num_features
+    return {
+        "task.temperature": round(0.75 / math.log(max(0.5 / max(traits.density, 1e-15), 5)), 2),
+        "samples.update": "message" if has_ids else "none",
+        "model.id_embeddings": has_ids,
+        "model.input_dropout": round(0.5 * min(traits.num_features / WIDE, 1), 1),
+        "loader.fanout": [-1, -1] if traits.num_train <= FEW_EDGES else [10, 10],
+        "loader.batch_size": min(size, MAX_EDGE_BATCH),
+        "export.all_edges": config.task.kind == "embedding",
+    }
 
 
 def _fill(config: Config, values: dict[str, Any]) -> Config:
@@ -91,7 +130,7 @@ def _cheapest_samples(config: Config, traits: Traits) -> Config:
     Computing every sample's state multiplies a batch by k + 1, which only a small graph absorbs.
     Stored states avoid that, but only where an epoch is long enough to pay for their refresh.
     """
-    if traits.num_nodes <= SMALL_GRAPH:
+    if traits.num_nodes <= SMALL_GRAPH or (config.task.on_edges and traits.num_train <= FEW_EDGES):
         return _fill(config, {"model.sample_states": "fresh", "loader.draw": -1})
     stored = _fill(config, {"model.sample_states": "stored", "loader.draw": 4})
     layers = steps(stored, traits.num_nodes)

@@ -1,6 +1,6 @@
 """What is learned, and how. A setting left at `auto` follows the graph: see `defaults.py`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, Field
 
@@ -9,7 +9,9 @@ from transgnn.config.section import Auto, Listed, Section
 Positive = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Amount = Annotated[float, Field(ge=0)]
-GnnKind = Literal["gat", "agnn", "gcn", "sage"]
+GnnKind = Literal["gat", "agnn", "gcn", "sage", "lightgcn"]
+NodeTask = Literal["classification", "multilabel", "regression"]
+EdgeTask = Literal["link", "recommendation", "embedding"]
 EncodingKind = Literal["hops", "degree", "pagerank", "betweenness", "laplacian"]
 
 MAX_FANOUT = 1024
@@ -25,10 +27,27 @@ Fanout = Annotated[int, AfterValidator(_check_fanout)]
 
 
 class Task(Section):
-    kind: Literal["classification", "multilabel", "regression"] = "classification"
-    """What the label column holds: one class, a list of classes, or a number."""
+    kind: Literal[NodeTask, EdgeTask, "auto"] = "auto"
+    """From labels: `classification`, `multilabel`, `regression`. From edges: `link`,
+    `recommendation`, `embedding`. `auto` is the first with a label column, else the last."""
     class_weights: Literal["none", "balanced"] = "none"
     """`balanced` makes each class count equally in the loss, however rare it is."""
+    val_share: Share = 0.05
+    """The share of the edges that is held out for validation, where none is given."""
+    test_share: Share | Auto = "auto"
+    """The same for the test, where no split is given: 0.1, or none for `embedding`."""
+    loss: Literal["softmax", "bpr"] = "softmax"
+    """The loss that ranks an edge above the negatives."""
+    negatives: int = Field(1024, ge=1, le=65536)
+    """Random targets in a step, which all its edges share as negatives."""
+    temperature: Annotated[float, Field(ge=0.02)] | Auto = "auto"
+    """What the loss divides cosines by. `auto` follows the graph's density."""
+    k: int = Field(20, ge=1, le=1000)
+    """The k of recall@k, ndcg@k and hits@k."""
+
+    @property
+    def on_edges(self) -> bool:
+        return self.kind in get_args(EdgeTask)
 
 
 class Samples(Section):
@@ -44,7 +63,7 @@ class Samples(Section):
     """`auto`, `exact`, or a FAISS factory string such as `IVF4096,SQ8`."""
     recall: float = Field(0.9, gt=0, le=1)
     """The share of the true top k that an approximate search must find."""
-    update: Literal["none", "walk", "message"] = "none"
+    update: Literal["none", "walk", "message"] | Auto = "auto"
     """How later Transformer layers choose new samples from the learned states."""
     walk_length: int = Field(8, ge=1, le=256)
     """Steps of the `walk` update."""
@@ -62,13 +81,13 @@ class Encodings(Section):
 
 
 class Model(Section):
-    kind: Literal["transgnn", "gat", "agnn", "gcn", "sage", "mlp"] = "transgnn"
-    """The model."""
+    kind: Literal["transgnn", GnnKind, "mlp"] = "transgnn"
+    """`transgnn`, `gat`, `agnn`, `gcn`, `sage`, `lightgcn` or `mlp`."""
     hidden: Annotated[int, Field(ge=1, le=8192)] | Auto = "auto"
     """Width of the states and of the embeddings."""
     heads: int = Field(4, ge=1, le=32)
     """Attention heads. They share `hidden`, so they must divide it."""
-    gnn: Literal[GnnKind, "mlp"] = "gat"
+    gnn: Literal[GnnKind, "mlp", "auto"] = "auto"
     """The GNN layer inside TransGNN. `mlp` ignores the edges."""
     order: str = Field("auto", pattern=r"^(auto|alternate|ends|first|last|none|[TG]+)$")
     """Where Transformer layers go: `alternate`, `ends`, `first`, `last`, `none`, or as `TGGT`."""
@@ -86,7 +105,7 @@ class Model(Section):
     """Whether the GNN layers weigh a neighbour by its semantic similarity too."""
     input_layer: bool | Auto = "auto"
     """Whether a linear layer comes before the first GNN layer."""
-    id_embeddings: bool = False
+    id_embeddings: bool | Auto = "auto"
     """Whether each node has a learned vector of its own, which is added to its input state."""
     residual: bool | Auto = "auto"
     """Whether GNN layers have a skip connection and LayerNorm."""
@@ -104,19 +123,19 @@ class Loader(Section):
     draw: Fanout | Auto = "auto"
     """How many of its k samples a node draws at each step; -1 takes all."""
     batch_size: Positive | Auto = "auto"
-    """Labelled nodes in a step, over all workers."""
+    """Labelled nodes or edges in a step, over all workers."""
     backend: Literal["auto", "builtin", "pyg-lib", "torch-sparse"] = "auto"
     """The neighbour sampler. `auto` is the built-in one, which is the fastest."""
 
 
 class Train(Section):
     epochs: Positive | Auto = "auto"
-    """The most passes over the training nodes."""
+    """The most passes over the training nodes or edges."""
     patience: Positive | Auto = "auto"
     """Training stops after this many epochs without a better validation score."""
     lr: Annotated[float, Field(gt=0)] | Auto = "auto"
     """Adam's learning rate."""
-    id_lr: float = Field(0.03, gt=0)
+    id_lr: Annotated[float, Field(gt=0)] | Auto = "auto"
     """The learning rate of the id embeddings' Adagrad."""
     weight_decay: Amount | Auto = "auto"
     """The L2 penalty."""
@@ -139,3 +158,5 @@ class Train(Section):
 class Export(Section):
     samples: bool = False
     """Whether to write the offline top k too."""
+    all_edges: bool | Auto = "auto"
+    """Whether the exported embeddings read the held-out edges too. By default for `embedding`."""

@@ -127,6 +127,8 @@ def _override(tree: dict[str, Any], override: str) -> None:
             ) from None
     *parents, last = key.split(".")
     for name in parents:
+        if isinstance(tree.get(name), list) and tree[name]:
+            raise InputError(f"{key}: {name} is a list.\nChange it in the file, or set it whole.")
         if not isinstance(tree.get(name), dict):
             tree[name] = {}
         tree = tree[name]
@@ -142,7 +144,7 @@ def _parts(annotation: Any) -> Iterator[Any]:
 
 
 def _section_of(field: FieldInfo) -> type[Section] | None:
-    for part in (field.annotation, *typing.get_args(field.annotation)):
+    for part in _parts(field.annotation):
         if isinstance(part, type) and not typing.get_origin(part) and issubclass(part, Section):
             return part
     return None
@@ -175,6 +177,9 @@ def _anchor_paths(tree: dict[str, Any], section: type[Section], base: str) -> No
         inner = _section_of(field)
         if inner and isinstance(tree.get(name), dict):
             _anchor_paths(tree[name], inner, base)
+        elif inner and isinstance(tree.get(name), list):
+            for table in filter(lambda table: isinstance(table, dict), tree[name]):
+                _anchor_paths(table, inner, base)
         elif inner and name in tree and tree[name] is None:
             del tree[name]  # a heading with nothing under it
         elif name in tree and IsPath in (*field.metadata, *_parts(field.annotation)):
@@ -185,9 +190,11 @@ def _explain(error: ValidationError, origin: str, overridden: list[str]) -> str:
     """Return one message, for the first setting that is wrong. Unknown keys come first."""
     known = dict(settings())
     problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    for problem in problems:
+        problem["loc"] = tuple(part for part in problem["loc"] if not isinstance(part, int))
     first = problems[0]
     key = ".".join(map(str, first["loc"]))
-    # Within a setting, pydantic's location goes on with list positions and union members.
+    # Within a setting, pydantic's location goes on with union members.
     key = next((name for name in known if f"{key}.".startswith(f"{name}.")), key)
     given_here = any(f"{name}.".startswith(f"{key}.") for name in overridden)
     where = f"{origin}: " if origin and not given_here else ""

@@ -40,7 +40,7 @@ def steps(config: Config, num_nodes: int) -> list[Step]:
     model, fanouts = config.model, list(map(int, config.loader.fanout))
     kind = model.gnn if model.kind == "transgnn" else model.kind
     letters = order(config, len(fanouts))
-    has_input = model.input_layer or model.id_embeddings or letters[0] == "T"
+    has_input = model.input_layer or model.id_embeddings or letters[0] == "T" or kind == "lightgcn"
     found = [Step("input", "nothing")] if has_input else []
     for position, letter in enumerate(letters):
         if letter == "T":
@@ -71,7 +71,8 @@ def needs(config: Config, num_nodes: int) -> set[str]:
         wanted.discard("hops")
     if any(step.reads == "samples" for step in layers):
         wanted.add("samples")
-    if config.model.similarity_bias and any(step.reads == "neighbours" for step in layers):
+    scored = (step.reads == "neighbours" and step.kind != "lightgcn" for step in layers)
+    if config.model.similarity_bias and any(scored):
         wanted.add("similarity")
     return wanted
 
@@ -101,8 +102,16 @@ def reach(
         targets = sources
 
 
+def seeds_in_step(config: Config, num_nodes: int, num_train: int) -> int:
+    """Return at most how many nodes the loss of a step reads, over all workers."""
+    size = int(config.loader.batch_size)
+    if config.task.on_edges:
+        return min(2 * min(num_train, size) + config.task.negatives, num_nodes)
+    return min(num_train, size)
+
+
 def training_rows(config: Config, num_nodes: int, num_train: int) -> int:
     """Return at most how much work an epoch is, in states computed; backward counts twice."""
     size = int(config.loader.batch_size)
-    layers = reach(config, num_nodes, min(num_train, size))
+    layers = reach(config, num_nodes, seeds_in_step(config, num_nodes, num_train))
     return 3 * -(-num_train // size) * sum(targets for _, targets, _, _ in layers)

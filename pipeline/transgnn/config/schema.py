@@ -1,5 +1,7 @@
 """The whole config."""
 
+from typing import Any
+
 from pydantic import Field, model_validator
 
 from transgnn.config.cluster import Cluster
@@ -31,6 +33,53 @@ class Config(Section):
     export: Export = Export()
     tune: Tune = Tune()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _choose_task(cls, tree: Any) -> Any:
+        task, data = tree.get("task", {}), tree.get("data")
+        if isinstance(task, dict) and isinstance(data, dict) and task.get("kind", "auto") == "auto":
+            nodes = data.get("nodes") or []
+            tables = nodes if isinstance(nodes, list) else [nodes]
+            labelled = any(isinstance(table, dict) and table.get("label") for table in tables)
+            return tree | {"task": task | {"kind": "classification" if labelled else "embedding"}}
+        return tree
+
+    @model_validator(mode="after")
+    def _suit_the_task(self) -> "Config":
+        task, edges = self.task, self.data.edges
+        if task.on_edges:
+            unsuited = {
+                "train.inductive": self.train.inductive,
+                "train.consistency": self.train.consistency not in ("auto", 0),
+                "task.class_weights": task.class_weights != "none",
+                "data.directed": self.data.directed and task.kind == "recommendation",
+            }
+        else:
+            names = ("val", "test", "split", "time")
+            unsuited = {f"data.edges.{name}": bool(getattr(edges, name)) for name in names}
+        for key in filter(unsuited.get, unsuited):
+            raise ValueError(
+                f"{key} does not apply to task.kind={task.kind}.\nRemove it, or change the task"
+            )
+        if edges.split and (edges.val or edges.test):
+            raise ValueError(
+                "data.edges.split and files of held-out edges are both given.\nKeep one of them"
+            )
+        if task.test_share != "auto" and task.val_share + task.test_share >= 1:
+            raise ValueError("task.val_share and task.test_share leave no edge.\nLower them")
+        types = [table.type for table in self.data.nodes]
+        if task.kind == "recommendation" and (None in types or len(set(types)) < len(types)):
+            raise ValueError(
+                "recommendation takes at most one node table for users and one for items.\n"
+                "Give each table in data.nodes its type, as in data.nodes.type=item"
+            )
+        if task.kind != "recommendation" and types not in ([], [None]):
+            raise ValueError(
+                "node types are only for task.kind=recommendation.\n"
+                "Give one table without a type; its path may be a list of files"
+            )
+        return self
+
     @model_validator(mode="after")
     def _fit_together(self) -> "Config":
         model, fanout = self.model, self.loader.fanout
@@ -49,7 +98,7 @@ class Config(Section):
                     f"model.order={model.order} has {wanted} GNN layers, but loader.fanout has "
                     f"{len(fanout)} entries.\nGive one entry for each G"
                 )
-        if model.id_embeddings and self.train.inductive:
+        if model.id_embeddings is True and self.train.inductive:
             raise ValueError(
                 "model.id_embeddings learns nothing for nodes that train.inductive hides.\n"
                 "Set one of them to false"

@@ -6,7 +6,16 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from transgnn.config.section import Section
 
-SEARCHABLE = ("samples", "encodings", "model", "loader", "train")
+SEARCHABLE = (
+    "samples",
+    "encodings",
+    "model",
+    "loader",
+    "train",
+    "task.loss",
+    "task.negatives",
+    "task.temperature",
+)
 
 
 class Range(BaseModel):
@@ -27,7 +36,8 @@ def _checked(space: Any, prefix: str = "") -> Any:
         if isinstance(values, dict) and values and not values.keys() & Range.model_fields.keys():
             flat |= _checked(values, f"{key}.")
             continue
-        if key.partition(".")[0] not in SEARCHABLE or key in ("train.workers", "train.device"):
+        is_searchable = key in SEARCHABLE or key.partition(".")[0] in SEARCHABLE
+        if not is_searchable or key in ("train.workers", "train.device"):
             raise ValueError(f"{key} cannot be searched, only how the model is built and trained")
         try:
             span = None if isinstance(values, list) and values else Range.model_validate(values)

@@ -1,6 +1,6 @@
 """The graph store: what ingest writes and every later stage reads.
 
-A store is an artifact of kind "graph". Nodes are numbered in the order of their ids, so nothing
+A store is an artifact of kind "graph". Nodes are numbered by type and then by id, so nothing
 depends on the order of the user's rows.
 
 | File | Holds |
@@ -12,7 +12,8 @@ depends on the order of the user's rows.
 | feature_ptr, feature_indices, feature_values | int64, int32, float32 |
 | labels | int32 class or -1; float64 value or NaN; int8 [nodes, classes] of 0/1, or rows of -1 |
 | split | int8: a `Split`; only if the user gave one |
-| node_types, edge_types | int16 index into the facts' lists; absent where there is one type |
+| val_edges, test_edges | int32 [edges, 2], sorted: those held out, if the task is on edges |
+| all_ptr, all_indices, all_out_ptr, all_out_indices | then also the adjacency with those edges |
 
 The manifest's facts are a `GraphFacts`.
 """
@@ -28,7 +29,7 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from transgnn.graph.features import Features, SparseFeatures
-from transgnn.graph.split import stratified_split
+from transgnn.graph.split import Split, labelled_nodes, stratified_split
 from transgnn.storage.folder import Folder
 
 MAX_NODES = 2**31 - 1
@@ -39,6 +40,7 @@ class FeatureColumn(BaseModel):
 
     name: str
     kind: Literal["number", "vector"]
+    node_type: str = "node"  # for nodes of other types, its features are zero
     shift: list[float]  # an entry for each feature that the column makes
     scale: list[float]
     fill: list[float]  # what stands for an empty cell, before scaling
@@ -52,10 +54,11 @@ class GraphFacts(BaseModel):
     sparse: bool
     classes: list[Any]  # the user's own label values; empty for regression
     label_type: str = "string"  # their Arrow type, as `pyarrow.type_for_alias` reads it
-    node_types: list[str] = ["node"]
-    edge_types: list[str] = ["edge"]
-    # Digests of "edges", "features" and "labels" (with the split). Later stages depend on these,
-    # so new labels never repeat the search.
+    node_types: dict[str, int] = {}  # the nodes of each, in order; empty where there is one type
+    held_out: dict[str, int] | None = None  # "val" and "test" edges, if the task is on edges
+    reads_held_out: bool = False
+    # Digests of "edges", "features", "labels" (with the split) and any "all_edges". Later stages
+    # depend on these, so new labels never repeat the search.
     digests: dict[str, str]
 
     @property
@@ -95,13 +98,43 @@ class Graph:
     @cached_property
     def incoming(self) -> Adjacency:
         """Row i lists the nodes whose messages reach i."""
-        return Adjacency(self.folder.array("ptr"), self.folder.array("indices"))
+        return self._adjacency("")
 
     @cached_property
     def outgoing(self) -> Adjacency:
         if not self.facts.directed:
             return self.incoming
-        return Adjacency(self.folder.array("out_ptr"), self.folder.array("out_indices"))
+        return self._adjacency("out_")
+
+    def _adjacency(self, side: str) -> Adjacency:
+        prefix = "all_" * self.facts.reads_held_out + side
+        return Adjacency(self.folder.array(f"{prefix}ptr"), self.folder.array(f"{prefix}indices"))
+
+    def with_all_edges(self) -> "Graph":
+        """Return the graph with its held-out edges put back."""
+        changes = {
+            "reads_held_out": True,
+            "num_edges": len(self.folder.array("all_indices")),
+            "digests": self.facts.digests | {"edges": self.facts.digests["all_edges"]},
+        }
+        return Graph(self.folder, self.facts.model_copy(update=changes))
+
+    def held_out(self, part: Split) -> np.ndarray:
+        return self.folder.array(f"{part.name.lower()}_edges")
+
+    @property
+    def ends(self) -> tuple[range, range]:
+        """Return the possible sources and targets of an edge: users and items, or all nodes."""
+        nodes, users = range(self.num_nodes), self.facts.node_types.get("user")
+        return (nodes, nodes) if users is None else (nodes[:users], nodes[users:])
+
+    def count(self, part: Split, seed: int) -> int:
+        """Return the labelled nodes in a part of the split, or the edges if the task is on them."""
+        if self.facts.held_out is None:
+            return len(labelled_nodes(self.labels, self.split(seed), part))
+        if part == Split.TRAIN:
+            return self.facts.num_edges // (1 if self.facts.directed else 2)
+        return self.facts.held_out[part.name.lower()]
 
     @cached_property
     def features(self) -> Features:

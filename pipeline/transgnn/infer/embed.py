@@ -35,7 +35,10 @@ _loaded: dict[str, tuple[object, Any]] = {}
 
 
 def make_outputs(model: SavedModel, executor: Executor, folder: Folder) -> Facts:
-    """Store the embeddings as the array `x`; return the scores and the attention's entropy."""
+    """Store the embeddings as the array `x`; return the scores and the attention's entropy.
+
+    A graph that reads its held-out edges gets no scores.
+    """
     places: Places = {}
     scratch, attention = folder / SCRATCH, []
     try:
@@ -60,6 +63,8 @@ def make_outputs(model: SavedModel, executor: Executor, folder: Folder) -> Facts
             places |= dict.fromkeys(done["tables"], into)
     finally:
         _loaded.clear()
+    if model.prepared.graph.facts.reads_held_out:
+        return {}
     found = executor.call("export", partial(scores, model, folder))
     agreement = executor.call("export", partial(homophily, model.prepared.graph))
     return found | {"attention": {"homophily": agreement, "layers": attention}}

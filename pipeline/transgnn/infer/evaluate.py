@@ -1,4 +1,6 @@
-"""Score exact embeddings against the held-out labels."""
+"""Score exact embeddings on what was held out, beside a baseline that needs no training."""
+
+from typing import Any
 
 import torch
 
@@ -6,16 +8,26 @@ from transgnn.execution.shards import ranges
 from transgnn.graph.split import Split, labelled_nodes
 from transgnn.models.learner import SavedModel
 from transgnn.storage.folder import Folder
+from transgnn.tasks.edges import EdgeTask
 
 CHUNK = 2**16
 
 
-def scores(model: SavedModel, outputs: Folder) -> dict[str, dict[str, float]]:
+def scores(model: SavedModel, outputs: Folder) -> dict[str, Any]:
     graph, learner, embeddings = model.prepared.graph, model.load(), outputs.array("x")
-    split, found = graph.split(model.config.seed), {}
-    for part in (Split.VAL, Split.TEST):
+    task, split = learner.task, graph.split(model.config.seed)
+
+    def both(part: Split) -> tuple[dict[str, float], dict[str, float]]:
+        if isinstance(task, EdgeTask):
+            return task.rank(graph, part, embeddings), task.rank(graph, part, None)
         nodes = labelled_nodes(graph.labels, split, part)
+        if not len(nodes):
+            return {}, {}
         chunks = [learner.outputs(embeddings[nodes[at]]) for at in ranges(range(len(nodes)), CHUNK)]
-        metrics = learner.task.metrics(torch.cat(chunks), graph.labels[nodes]) if chunks else {}
-        found[part.name.lower()] = metrics
-    return found
+        guess = task.guess(graph.labels[labelled_nodes(graph.labels, split, Split.TRAIN)])
+        labels, guesses = graph.labels[nodes], torch.tensor(guess).expand(len(nodes), -1)
+        return task.metrics(torch.cat(chunks), labels), task.metrics(guesses, labels)
+
+    (val, plain_val), (test, plain_test) = both(Split.VAL), both(Split.TEST)
+    baselines = {task.baseline: {"val": plain_val, "test": plain_test}}
+    return {"val": val, "test": test, "baselines": baselines}

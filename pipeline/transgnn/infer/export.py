@@ -14,7 +14,9 @@ from transgnn.execution.shards import map_shards, ranges
 from transgnn.graph.split import Split
 from transgnn.graph.store import Graph, GraphFacts
 from transgnn.models.learner import SavedModel
+from transgnn.preprocess.space import unit_rows
 from transgnn.storage.folder import Folder
+from transgnn.tasks.task import NodeTask
 
 GROUP_VALUES = 2**22  # numbers in a row group
 SPLIT_NAMES = pa.array([part.name.lower() if part else None for part in Split])
@@ -41,12 +43,21 @@ class Export:
         learner, embeddings = self.model.load(), self.outputs.array("x")
 
         def predictions(rows: slice) -> dict[str, Any]:
+            assert isinstance(learner.task, NodeTask)
             made = learner.task.predictions(learner.outputs(embeddings[rows]))
             return {"id": ids[rows], **made, "split": SPLIT_NAMES.take(split[rows])}
 
         def vectors(rows: slice) -> dict[str, Any]:
-            flat = pa.array(embeddings[rows].reshape(-1))
-            return {"id": ids[rows], "embedding": pa.FixedSizeListArray.from_arrays(flat, width)}
+            x = unit_rows(embeddings[rows]) if config.task.on_edges else embeddings[rows]
+            flat, types = (
+                pa.array(x.reshape(-1)),
+                _types(graph, "type", np.arange(rows.start, rows.stop)),
+            )
+            return {
+                "id": ids[rows],
+                **types,
+                "embedding": pa.FixedSizeListArray.from_arrays(flat, width),
+            }
 
         width = embeddings.shape[1]
         makers: dict[str, Callable[[slice], dict[str, Any]]] = {
@@ -54,7 +65,7 @@ class Export:
             "predictions": predictions,
             "samples": partial(self._samples, ids),
         }
-        size = max(GROUP_VALUES // max(width, learner.task.outputs, config.samples.k), 1)
+        size = max(GROUP_VALUES // max(width, len(graph.facts.classes), config.samples.k), 1)
         groups = (pa.table(makers[table](slice(r.start, r.stop))) for r in ranges(shard, size))
         first = next(groups)
         with (
@@ -72,11 +83,19 @@ class Export:
         node, rank = present.nonzero()
         return {
             "id": ids[rows].take(node),
+            **_types(prepared.graph, "type", rows.start + node),
             "sample": ids.take(samples[present]),
+            **_types(prepared.graph, "sample_type", samples[present]),
             "rank": rank.astype(np.int32),
             "score": prepared.array("samples", "scores")[rows][present],
             "hops": prepared.array("hops")[rows][present].astype(np.int32),
         }
+
+
+def _types(graph: Graph, column: str, nodes: np.ndarray) -> dict[str, pa.Array]:
+    """Return the column of the nodes' types, if the graph has several."""
+    names, ends = list(graph.facts.node_types), np.cumsum([*graph.facts.node_types.values()])
+    return {column: pa.array(names).take(np.searchsorted(ends, nodes, "right"))} if names else {}
 
 
 def _file(shard: range) -> str:

@@ -10,13 +10,20 @@ from transgnn.storage.folder import Folder
 BATCH_EDGES = 2**20
 
 
-def number_edges(db: Database, ids: pa.Array) -> tuple[int, int]:
-    """Fill the table `pairs` with the edges between known nodes. Count them, and the self-loops."""
-    numbers = np.arange(len(ids), dtype=np.int32)
-    db.from_arrow(pa.table({"id": ids.cast(pa.large_string()), "node": numbers})).create("nodes")
+def number_edges(db: Database, ids: list[pa.Array]) -> tuple[int, int]:
+    """Fill the table `pairs` with the edges between known nodes. Count them, and the self-loops.
+
+    `ids` has each node type's. Sources are of the first type, and targets of the last.
+    """
+    start = 0
+    for name, some in zip(("sources", "targets"), ids, strict=False):
+        numbers = np.arange(start, start := start + len(some), dtype=np.int32)
+        db.from_arrow(pa.table({"id": some.cast(pa.large_string()), "node": numbers})).create(name)
+    if len(ids) == 1:
+        db.execute("CREATE VIEW targets AS FROM sources")
     db.execute(
-        """CREATE TABLE pairs AS SELECT s.node AS source, t.node AS target
-        FROM given JOIN nodes s ON source = s.id JOIN nodes t ON target = t.id"""
+        """CREATE TABLE pairs AS SELECT s.node AS source, t.node AS target, part, time
+        FROM given JOIN sources s ON source = s.id JOIN targets t ON target = t.id"""
     )
     [(pairs, loops)] = db.execute(
         "SELECT count(*), count(*) FILTER (source = target) FROM pairs"
@@ -25,16 +32,22 @@ def number_edges(db: Database, ids: pa.Array) -> tuple[int, int]:
 
 
 def write_adjacency(
-    db: Database, num_nodes: int, pairs: int, directed: bool, folder: Folder, scratch: Folder
+    db: Database,
+    edges: str,
+    num_nodes: int,
+    directed: bool,
+    folder: Folder,
+    scratch: Folder,
+    name: str = "",
 ) -> None:
-    """Store the `pairs` edges that are no self-loops, without repeats."""
-    db.execute("DROP TABLE given; DROP TABLE nodes")
+    """Store those of the SQL relation `edges` that are no self-loops, without repeats."""
+    [(pairs,)] = db.execute(f"SELECT count(*) FROM {edges} WHERE source <> target").fetchall()
     # An edge is one integer, its row above its column, which is the quickest thing to sort.
-    keys = "SELECT ({}::BIGINT << 32) + {} AS key FROM pairs WHERE source <> target"
+    keys = f"SELECT ({{}}::BIGINT << 32) + {{}} AS key FROM {edges} WHERE source <> target"
     incoming, outgoing = keys.format("target", "source"), keys.format("source", "target")
-    queries = {"": f"{incoming} UNION ALL {outgoing}"}
+    queries = {name: f"{incoming} UNION ALL {outgoing}"}
     if directed:
-        queries = {"": incoming, "out_": outgoing}
+        queries = {name: incoming, f"{name}out_": outgoing}
     with track("sorting edges", 2 * pairs, "edges") as advance:
         for prefix, query in queries.items():
             ptr = np.zeros(num_nodes + 1, np.int64)

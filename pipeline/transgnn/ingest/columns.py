@@ -1,36 +1,40 @@
-"""Decide from the headers alone which column is which."""
+"""Decide from the headers alone which column of a node table is which."""
 
 from dataclasses import dataclass
 
-from transgnn.config.data import Edges, Nodes
+from transgnn.config.data import Nodes
 from transgnn.errors import InputError
-from transgnn.ingest.cells import listed, quoted
+from transgnn.ingest.cells import listed
 from transgnn.ingest.files import File
 from transgnn.ingest.layout import fold
 from transgnn.ingest.tables import Table, Tables, find_column, open_table
 from transgnn.ingest.text import TextTable
 
 MAX_FEATURES = 2**17
+LABEL_NAMES = ("label", "labels", "class", "target")
 
 
 @dataclass(frozen=True)
 class NodeColumns:
-    """The node files' columns: id, label, the split if there is one, then possible features."""
+    """The node files' columns: id, the label and split if they are read, then possible features."""
 
     tables: Tables
+    has_label: bool
     has_split: bool
+    unused_labels: list[str]  # columns that are left out, as their names suggest labels
 
     @property
     def candidates(self) -> range:
-        return range(2 + self.has_split, len(self.tables.names))
+        return range(1 + self.has_label + self.has_split, len(self.tables.names))
 
 
-def node_columns(files: list[File], nodes: Nodes) -> NodeColumns:
+def node_columns(files: list[File], nodes: Nodes, labelled: bool) -> NodeColumns:
+    """Unless the task is `labelled`, a label or split column is only kept from the features."""
     named = [name for name in (nodes.id, nodes.label, nodes.split) if name is not None]
     tables = [open_table(file, named) for file in files]
     first = tables[0]
-    id_at = _used(first)[0] if nodes.id is None else find_column(first, nodes.id, "data.nodes.id")
-    if nodes.label is None:
+    id_at = used(first)[0] if nodes.id is None else find_column(first, nodes.id, "data.nodes.id")
+    if labelled and nodes.label is None:
         others = [name for at, name in enumerate(first.names) if name and at != id_at]
         raise InputError(
             "data.nodes.label is not set.\nSet it to the column to predict. "
@@ -40,48 +44,26 @@ def node_columns(files: list[File], nodes: Nodes) -> NodeColumns:
     for setting, name in (("data.nodes.label", nodes.label), ("data.nodes.split", nodes.split)):
         if name is not None:
             roles.append((setting, find_column(first, name, setting)))
-    taken = {at for _, at in roles}
-    rest = [name for at, name in enumerate(first.names) if at not in taken and _is_named(name)]
+    taken, roles = {at for _, at in roles}, roles if labelled else roles[:1]
+    rest = [name for at, name in enumerate(first.names) if at not in taken and is_named(name)]
+    unused = []
+    if nodes.label is None and nodes.features is None:
+        unused = [name for name in rest if fold(name) in LABEL_NAMES]
+        rest = [name for name in rest if name not in unused]
     wanted = rest if nodes.features is None else nodes.features
     check_width(len(wanted))
     setting = "data.nodes.features"
     roles += [(setting, at) for at in _find_all(first, wanted, setting)]
-    _check_distinct(first, roles)
+    check_distinct(first, roles)
 
     names = [first.names[at] for _, at in roles]
     columns = [_find_all(table, names, f"as {first.file} has") for table in tables[1:]]
     if nodes.features is None:
         for table in tables[1:]:
-            _find_all(first, list(filter(_is_named, table.names)), f"as {table.file} has")
+            _find_all(first, list(filter(is_named, table.names)), f"as {table.file} has")
     positions = [[at for _, at in roles], *columns]
-    return NodeColumns(Tables(tables, positions, names), nodes.split is not None)
-
-
-def edge_columns(files: list[File], edges: Edges) -> Tables:
-    """Return the source and target columns. A text file's first row counts as its header."""
-    named = {"data.edges.source": edges.source, "data.edges.target": edges.target}
-    given = [name for name in named.values() if name is not None]
-    if given and edges.header is False:
-        raise InputError(
-            "data.edges.source and data.edges.target name columns, but data.edges.header is "
-            "false.\nWithout a header the first two columns are used: remove those settings."
-        )
-    tables = [open_table(file, given) for file in files]
-    columns: list[list[int]] = []
-    for table in tables:
-        found = {key: find_column(table, name, key) for key, name in named.items() if name}
-        free = [at for at in _used(table) if at not in found.values()]
-        if len(free) > 2 - len(found):
-            free = [at for at in free if _is_named(table.names[at])] or free
-        if len(found) + len(free) < 2:
-            raise InputError(
-                f"{table.file} has only the column {quoted(table.names[0])}, but edges need a "
-                "source and a target.\nSeparate them by a comma, semicolon, tab, bar or space."
-            )
-        positions = [found[key] if key in found else free.pop(0) for key in named]
-        _check_distinct(table, list(zip(named, positions, strict=True)))
-        columns.append(positions)
-    return Tables(tables, columns, [tables[0].names[at] for at in columns[0]])
+    has_split = labelled and nodes.split is not None
+    return NodeColumns(Tables(tables, positions, names), labelled, has_split, unused)
 
 
 def check_width(width: int) -> None:
@@ -97,12 +79,12 @@ def looks_like_split(name: str) -> bool:
     return bool({"split", "splits", "fold", "partition", "subset", "mask"} & set(words))
 
 
-def _is_named(name: str) -> bool:
+def is_named(name: str) -> bool:
     """Tell a user's column from the row numbers that pandas adds."""
     return bool(name) and not name.startswith(("__index_level_", "Unnamed: "))
 
 
-def _used(table: Table) -> list[int]:
+def used(table: Table) -> list[int]:
     """Return the columns other than the blank ones that a spreadsheet leaves as a margin."""
     if not isinstance(table, TextTable):
         return list(range(len(table.names)))
@@ -121,7 +103,7 @@ def _find_all(table: Table, names: list[str], setting: str) -> list[int]:
     ]
 
 
-def _check_distinct(table: Table, roles: list[tuple[str, int]]) -> None:
+def check_distinct(table: Table, roles: list[tuple[str, int]]) -> None:
     seen: dict[int, str] = {}
     for setting, at in roles:
         if at in seen:

@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
 from transgnn.errors import RunError
 from transgnn.execution.threads import num_threads
-from transgnn.ingest.cells import Faults, counted, fault, quoted
+from transgnn.ingest.cells import Cells, Faults, as_text, counted, fault, quoted
+from transgnn.ingest.edge_files import EdgeFiles
 from transgnn.ingest.ids import read_ids
-from transgnn.ingest.tables import Tables
+from transgnn.ingest.nodes import read_split
+from transgnn.ingest.tables import ROW_BITS, Tables
 from transgnn.progress import warn
 from transgnn.storage.folder import Folder
 
@@ -34,7 +37,7 @@ def database(scratch: Folder, budget: int) -> Iterator[Database]:
     }
     try:
         with duckdb.connect(config=settings) as connection:
-            connection.execute("SET enable_progress_bar = false")
+            connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
             yield connection
     except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
         cause = str(error).partition("\n")[0]
@@ -44,39 +47,64 @@ def database(scratch: Folder, budget: int) -> Iterator[Database]:
         ) from None
 
 
-def load_edges(db: Database, tables: Tables) -> int:
-    """Fill the table `given` with the ids as text, and return the number of rows."""
-    db.execute("CREATE TABLE given (source VARCHAR, target VARCHAR, place BIGINT)")
-    faults = Faults(tables.place)
-    rows = 0
-    for batch in tables.batches("reading edges"):
-        source, target = (read_ids(cells, faults)[0] for cells in batch)
-        block = pa.table({"source": source, "target": target, "place": batch[0].places})
-        db.from_arrow(block).insert_into("given")
-        rows += len(block)
+def load_edges(db: Database, files: EdgeFiles) -> tuple[int, list[set[pa.DataType]]]:
+    """Fill the table `given` with the ids as text. Return its rows, and each end's types of id."""
+    db.execute(
+        """CREATE TABLE given
+        (source VARCHAR, target VARCHAR, place BIGINT, part TINYINT, time DOUBLE)"""
+    )
+    faults, rows = Faults(files.tables.place), 0
+    kinds: list[set[pa.DataType]] = [set(), set()]
+    for batch in files.tables.batches("reading edges"):
+        cells, places = dict(zip(files.roles, batch, strict=True)), batch[0].places
+        block = {}
+        for end, found in zip(("source", "target"), kinds, strict=True):
+            block[end], kind = read_ids(cells[end], faults)
+            found.add(kind)
+        part = np.full(len(places), files.parts[places[0] >> ROW_BITS], np.int8)
+        if "split" in cells:
+            part = np.maximum(read_split(cells["split"], faults), part)
+        time = _times(db, cells["time"], faults) if "time" in cells else np.zeros(len(places))
+        block |= {"place": places, "part": part, "time": time}
+        db.from_arrow(pa.table(block)).insert_into("given")
+        rows += len(places)
     faults.refuse()
-    return rows
+    return rows, kinds
 
 
-def unknown_ids(db: Database, ids: pa.Array) -> pa.Array:
-    """Return the ids that edges name and `ids` lacks."""
+def _times(db: Database, cells: Cells, faults: Faults) -> np.ndarray:
+    given = db.from_arrow(pa.table({"cell": as_text(cells.trimmed(), "a time")}))
+    parsed = given.select(
+        "coalesce(try_cast(cell AS DOUBLE), epoch(try_cast(cell AS TIMESTAMPTZ)))"
+    )
+    times = parsed.to_arrow_table()[0].to_numpy()
+    problem = "which is not a time"
+    faults.note(cells, ~np.isfinite(times), problem, "Write a number, or as 2024-12-31 23:59:00.")
+    return times
+
+
+def unknown_ids(db: Database, ids: pa.Array, ends: list[str]) -> pa.Array:
+    """Return the ids that the columns `ends` of the edges name and `ids` lacks."""
     db.register("listed", pa.table({"id": ids}))
     found = db.sql(
-        """SELECT DISTINCT id
-        FROM (SELECT unnest([source, target]) AS id FROM given) ANTI JOIN listed USING (id)"""
+        f"""SELECT DISTINCT id
+        FROM (SELECT unnest([{", ".join(ends)}]) AS id FROM given) ANTI JOIN listed USING (id)"""
     ).to_arrow_table()
     db.unregister("listed")
     return found["id"].cast(pa.large_string()).combine_chunks()
 
 
-def report_dangling(db: Database, tables: Tables, nodes: Tables, count: int, unknown: str) -> None:
-    """Refuse, or warn of, the `count` edges to an id that the table `nodes` lacks."""
+def report_dangling(
+    db: Database, tables: Tables, ends: list[Tables | None], count: int, unknown: str
+) -> None:
+    """Refuse, or warn of, the `count` edges to an id that the node table of that end lacks."""
     [(place, source, target, source_known)] = db.execute(
         """SELECT place, source, target, s.id IS NOT NULL
-        FROM given LEFT JOIN nodes s ON source = s.id LEFT JOIN nodes t ON target = t.id
+        FROM given LEFT JOIN sources s ON source = s.id LEFT JOIN targets t ON target = t.id
         WHERE s.id IS NULL OR t.id IS NULL ORDER BY place LIMIT 1"""
     ).fetchall()
-    value = target if source_known else source
+    value, nodes = target if source_known else source, ends[source_known]
+    assert nodes is not None
     if unknown == "drop":
         warn(f"dropped {counted(count, 'edge')} to ids not in {nodes}, such as {quoted(value)}")
         return

@@ -31,6 +31,7 @@ class GivenFeatures:
     """The features before scaling: float64 [nodes, width] on disk, NaN where empty."""
 
     scratch: Folder
+    name: str
     columns: list[Column]
     shape: tuple[int, int]
 
@@ -39,7 +40,7 @@ class GivenFeatures:
         for start in range(0, self.shape[0], step):
             rows = slice(start, min(start + step, self.shape[0]))
             # A new map each time, so that the pages already read leave this process's memory.
-            yield rows, self.scratch.array("given")[rows].copy()
+            yield rows, self.scratch.array(self.name)[rows].copy()
 
 
 def choose_features(tables: Tables, censuses: dict[int, Census], nodes: Nodes) -> dict[int, Census]:
@@ -80,7 +81,8 @@ def read_features(
     faults = Faults(tables.place)
     cure = "Correct it, leave the cell empty, or choose other columns with data.nodes.features."
     empty = np.zeros(width, np.int64)
-    with scratch.creating("given", shape, np.float64) as given:
+    name = f"given-{len(scratch.names())}"  # each node type has its own
+    with scratch.creating(name, shape, np.float64) as given:
         given[np.bincount(numbering.node, minlength=len(given)) == 0] = np.nan
         start = 0
         for batch in tables.select(list(chosen)).batches("reading features") if width else ():
@@ -98,7 +100,7 @@ def read_features(
     if empty.any():
         names = [column.name for column in columns if empty[column.span].any()]
         say(f"filled in {counted(int(empty.sum()), 'empty value')} in {listed(names)}")
-    return GivenFeatures(scratch, columns, shape)
+    return GivenFeatures(scratch, name, columns, shape)
 
 
 def _check_room(scratch: Folder, needed: int) -> None:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from transgnn.config.data import Edges
 from transgnn.errors import InputError
 from transgnn.ingest.cells import quoted
+from transgnn.ingest.edge_files import column_names
 from transgnn.ingest.layout import fold
 from transgnn.ingest.tables import Table, Tables, matches
 from transgnn.ingest.text import TextTable
@@ -20,20 +21,23 @@ USUAL_NAME = re.compile(
 )
 
 
-def settle_headers(tables: Tables, edges: Edges, ids: pa.Array) -> Tables:
-    """Return `tables` with the first row as an edge in each text file that has no header."""
+def settle_headers(tables: Tables, edges: Edges, ids: pa.Array, adds: bool) -> Tables:
+    """Return `tables` with the first row as an edge in each text file that has no header.
+
+    `adds` says whether edges may name nodes other than `ids`.
+    """
     settled: list[Table] = []
     positions: list[list[int]] = []
     names: list[str] = []  # from the first file that has a header
     for table, given in zip(tables.tables, tables.columns, strict=True):
         columns, header = list(given), True
-        if isinstance(table, TextTable) and not (edges.source or edges.target):
+        if isinstance(table, TextTable) and not column_names(edges):
             auto = edges.header == "auto"
-            header = _has_header(table, columns, edges, ids) if auto else bool(edges.header)
+            header = _has_header(table, columns[:2], ids, adds) if auto else bool(edges.header)
             table = replace(table, has_header=header)
         if header and not names:
             names = [table.names[at] for at in columns]
-            _warn_of_unused_ends(table, names, edges)
+            _warn_of_unused_ends(table, names[:2], edges)
         elif header:
             # A later file may hold the same columns in another order.
             same = [matches(table, name) for name in names]
@@ -55,7 +59,7 @@ def _warn_of_unused_ends(table: Table, names: list[str], edges: Edges) -> None:
         )
 
 
-def _has_header(table: TextTable, columns: list[int], edges: Edges, ids: pa.Array) -> bool:
+def _has_header(table: TextTable, columns: list[int], ids: pa.Array, adds: bool) -> bool:
     ends = [table.names[at] for at in columns]
     known = len(pc.unique(ids.filter(pc.is_in(ids, pa.array(ends, ids.type)))))
     place = f"{table.file}, line {table.layout.first.start + 1}: {quoted(', '.join(ends))}"
@@ -69,9 +73,28 @@ def _has_header(table: TextTable, columns: list[int], edges: Edges, ids: pa.Arra
         below = {cell for row in table.layout.body for cell in row.cells}
         if known or below & set(ends) or all(end.isdigit() for end in ends):
             return False
-        if edges.unknown != "add":
+        if not adds:
             say(f"{place} is taken as the header, since no node has such an id")
+            return True
+        if set(map(_shape, ends)) & set(map(_shape, below)) or _recur(table, columns):
+            return False
+        if not len(ids):
+            warn(
+                f"{place} is taken as the header, since no other line has such an id. "
+                "If it is an edge, set data.edges.header=false."
+            )
             return True
     raise InputError(
         f"{place} may be a header or an edge.\nSet data.edges.header to true or false."
     )
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
+
+
+def _recur(table: TextTable, columns: list[int]) -> bool:
+    """Tell whether a cell of the first row is an id in any later one."""
+    ends = pa.array([table.names[at] for at in columns])
+    cells = (cells for block in table.blocks(columns) for cells in block.columns)
+    return any(pc.is_in(pc.utf8_trim_whitespace(part), ends).true_count for part in cells)

@@ -30,6 +30,12 @@ def read_ids(cells: Cells, faults: Faults) -> tuple[pa.Array, pa.DataType]:
     return as_text(cells, "an id"), kind if pa.types.is_integer(kind) else pa.string()
 
 
+def common_type(kinds: set[pa.DataType]) -> pa.DataType:
+    if len(kinds) == 1:
+        return next(iter(kinds))
+    return pa.int64() if kinds and all(map(pa.types.is_integer, kinds)) else pa.string()
+
+
 def check_count(nodes: int) -> None:
     if nodes > MAX_NODES:
         raise InputError(f"the graph has more than {MAX_NODES:,} nodes.\nUse a part of it.")

@@ -11,7 +11,7 @@ from transgnn.errors import InputError
 from transgnn.graph.split import Split, is_labelled, labelled_nodes
 from transgnn.ingest.cells import Cells, Faults, as_text, counted, mask, quoted
 from transgnn.ingest.columns import NodeColumns
-from transgnn.ingest.ids import Numbering, check_count, read_ids
+from transgnn.ingest.ids import Numbering, check_count, common_type, read_ids
 from transgnn.ingest.numbers import Census
 from transgnn.ingest.tables import Tables
 from transgnn.progress import warn
@@ -43,15 +43,17 @@ class NodeRows:
 def survey(columns: NodeColumns) -> NodeRows:
     tables = columns.tables
     faults = Faults(tables.place)
-    ids, labels, splits, id_types, count = [], [], [], set(), 0
+    ids, places, labels, splits, id_types, count = [], [], [], [], set(), 0
     censuses = {at: Census() for at in columns.candidates}
     for batch in tables.batches("reading nodes"):
         text, id_type = read_ids(batch[0], faults)
         ids.append(text.cast(pa.large_string()))
         id_types.add(id_type)
-        labels.append(batch[1].trimmed())
+        places.append(batch[0].places)
+        if columns.has_label:
+            labels.append(batch[1].trimmed())
         if columns.has_split:
-            splits.append(_read_split(batch[2], faults))
+            splits.append(read_split(batch[2], faults))
         for at, census in censuses.items():
             census.add(batch[at])
         count += len(text)
@@ -59,15 +61,13 @@ def survey(columns: NodeColumns) -> NodeRows:
     faults.refuse()
     if not ids:
         raise InputError(f"{tables} has a header but no rows.\nAdd a row for each node.")
-    if len(id_types) > 1:
-        id_types = {pa.int64() if all(map(pa.types.is_integer, id_types)) else pa.string()}
-    if ids[-1][-1].as_py().casefold().rstrip(":") in TOTALS and not labels[-1].values[-1].is_valid:
-        place = tables.place(int(labels[-1].places[-1]))
+    is_labelled_last = labels and labels[-1].values[-1].is_valid
+    if ids[-1][-1].as_py().casefold().rstrip(":") in TOTALS and not is_labelled_last:
+        place = tables.place(int(places[-1][-1]))
         warn(f"{place} is read as a node. If it holds the columns' totals, remove it.")
-    places = np.concatenate([cells.places for cells in labels])
     return NodeRows(
-        Cells(tables.names[0], pa.concat_arrays(ids), places),
-        id_types.pop(),
+        Cells(tables.names[0], pa.concat_arrays(ids), np.concatenate(places)),
+        common_type(id_types),
         labels,
         np.concatenate(splits) if splits else None,
         censuses,
@@ -109,7 +109,7 @@ def check_training_nodes(tables: Tables, labels: np.ndarray, split: np.ndarray |
         )
 
 
-def _read_split(cells: Cells, faults: Faults) -> np.ndarray:
+def read_split(cells: Cells, faults: Faults) -> np.ndarray:
     if pa.types.is_floating(cells.values.type):  # as pandas stores a column with nothing in it
         cells = replace(cells, values=pc.if_else(pc.is_nan(cells.values), None, cells.values))
     text = pc.utf8_lower(pc.utf8_trim_whitespace(as_text(cells, "a split"))).fill_null("")
@@ -118,6 +118,6 @@ def _read_split(cells: Cells, faults: Faults) -> np.ndarray:
         cells,
         mask(found.is_null()),
         "which is not train, val or test",
-        "Write one of those, or leave the cell empty for a node that is in none.",
+        "Write one of those, or leave the cell empty.",
     )
     return np.array(list(SPLITS.values()), np.int8)[found.fill_null(0).to_numpy()]

@@ -9,6 +9,7 @@ from transgnn.errors import InputError
 from transgnn.graph.store import FeatureColumn, digest
 from transgnn.ingest.features import GivenFeatures
 from transgnn.ingest.numbers import LARGEST
+from transgnn.storage.artifact import Facts
 from transgnn.storage.folder import Folder
 
 MIN_SPARSE_WIDTH, MAX_SPARSE_SHARE = 64, 0.2
@@ -74,46 +75,61 @@ def fit_scaling(given: GivenFeatures, method: str, seen: np.ndarray) -> Scaling:
     return Scaling(sparse, shift, scale, fill, (vectors or [numbers]) if method == "l1" else [])
 
 
-def describe(given: GivenFeatures, scaling: Scaling) -> list[FeatureColumn]:
-    return [
-        FeatureColumn(
-            name=column.name,
-            kind="vector" if column.is_vector else "number",
-            shift=scaling.shift[column.span].tolist(),
-            scale=scaling.scale[column.span].tolist(),
-            fill=scaling.fill[column.span].tolist(),
-        )
-        for column in given.columns
-    ]
+@dataclass(frozen=True)
+class Scaled:
+    """The features of one node type."""
+
+    given: GivenFeatures
+    scaling: Scaling
+    node_type: str
+    first: int  # of its nodes
+
+    def columns(self) -> list[FeatureColumn]:
+        return [
+            FeatureColumn(
+                name=column.name,
+                kind="vector" if column.is_vector else "number",
+                node_type=self.node_type,
+                shift=self.scaling.shift[column.span].tolist(),
+                scale=self.scaling.scale[column.span].tolist(),
+                fill=self.scaling.fill[column.span].tolist(),
+            )
+            for column in self.given.columns
+        ]
 
 
-def write_features(given: GivenFeatures, scaling: Scaling, precision: str, folder: Folder) -> str:
-    """Store the scaled features and return their digest."""
+def write_features(parts: list[Scaled], num_nodes: int, precision: str, folder: Folder) -> Facts:
+    """Store the types' features, each in columns of its own. Return the facts about them."""
+    starts = np.cumsum([0, *(part.given.shape[1] for part in parts)])
 
-    def scaled() -> Iterator[tuple[slice, np.ndarray]]:
-        return ((rows, scaling.apply(values)) for rows, values in given.chunks())
+    def scaled() -> Iterator[tuple[Scaled, slice, int, np.ndarray]]:
+        for part, start in zip(parts, starts, strict=False):
+            for rows, values in part.given.chunks():
+                nodes = slice(part.first + rows.start, part.first + rows.stop)
+                yield part, nodes, start, part.scaling.apply(values)
 
+    columns = [column for part in parts for column in part.columns()]
+    facts = {"columns": columns, "sparse": any(part.scaling.sparse for part in parts)}
     # Later stages may undo the scaling of vector columns, so it belongs to the digest.
-    spans = [(column.span.start, column.span.stop) for column in given.columns if column.is_vector]
-    fitted = (scaling.shift, scaling.scale, np.array(spans, np.int64))
-    if not scaling.sparse:
-        with folder.creating("features", given.shape, precision) as features:
-            for rows, values in scaled():
-                _check_range(given, values, precision)
-                features[rows] = values
-            return digest(features, *fitted)
-
-    counts = [np.count_nonzero(values, axis=1) for _, values in scaled()]
-    ptr = np.concatenate([[0], *counts]).cumsum(dtype=np.int64)
-    folder.save("feature_ptr", ptr)
+    fitted = [np.array([c.kind == "vector", *c.shift, *c.scale]) for c in columns]
+    if not facts["sparse"]:
+        with folder.creating("features", (num_nodes, starts[-1]), precision) as features:
+            for part, nodes, start, values in scaled():
+                _check_range(part.given, values, precision)
+                features[nodes, start : start + values.shape[1]] = values
+            return facts | {"digest": digest(features, *fitted)}
+    ptr = np.zeros(num_nodes + 1, np.int64)
+    for _, nodes, _, values in scaled():
+        ptr[1:][nodes] = np.count_nonzero(values, axis=1)
+    folder.save("feature_ptr", ptr.cumsum(out=ptr))
     with (
         folder.creating("feature_indices", (ptr[-1],), np.int32) as indices,
         folder.creating("feature_values", (ptr[-1],), np.float32) as entries,
     ):
-        for rows, values in scaled():
-            at, stored = np.nonzero(values), slice(ptr[rows.start], ptr[rows.stop])
-            indices[stored], entries[stored] = at[1], values[at]
-        return digest(ptr, indices, entries, *fitted)
+        for _, nodes, start, values in scaled():
+            at, stored = np.nonzero(values), slice(ptr[nodes.start], ptr[nodes.stop])
+            indices[stored], entries[stored] = start + at[1], values[at]
+        return facts | {"digest": digest(ptr, indices, entries, *fitted)}
 
 
 def _check_range(given: GivenFeatures, values: np.ndarray, precision: str) -> None:

@@ -8,28 +8,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from transgnn.config.data import Nodes
 from transgnn.config.schema import Config
 from transgnn.config.section import dump
 from transgnn.errors import InputError
-from transgnn.execution.budget import host_budget
 from transgnn.execution.executor import Executor
-from transgnn.graph.split import Split, stratified_split
 from transgnn.graph.store import GraphFacts, digest
-from transgnn.ingest.adjacency import number_edges, write_adjacency
-from transgnn.ingest.cells import Faults, counted
-from transgnn.ingest.columns import edge_columns, node_columns
-from transgnn.ingest.edges import database, load_edges, report_dangling, unknown_ids
-from transgnn.ingest.features import choose_features, read_features
-from transgnn.ingest.files import File, find_files
-from transgnn.ingest.headers import settle_headers
-from transgnn.ingest.ids import Numbering, number_nodes
-from transgnn.ingest.labels import Labels, class_labels, multilabel_labels, regression_labels
-from transgnn.ingest.nodes import NodeRows, check_training_nodes, report_duplicates, survey
-from transgnn.ingest.numbers import Census, Notation, find_notation
-from transgnn.ingest.scaling import describe, fit_scaling, write_features
-from transgnn.ingest.tables import Tables
-from transgnn.progress import say, warn
+from transgnn.ingest.cells import counted
+from transgnn.ingest.columns import node_columns
+from transgnn.ingest.edge_files import PARTS, find_edge_files, open_edges
+from transgnn.ingest.files import find_files
+from transgnn.ingest.holdout import shares
+from transgnn.ingest.ids import Numbering, common_type
+from transgnn.ingest.node_table import NodeTable
+from transgnn.ingest.scaling import write_features
+from transgnn.ingest.structure import write_structure
+from transgnn.progress import say
 from transgnn.storage.artifact import Artifact, Facts, build
 from transgnn.storage.folder import Folder
 
@@ -50,137 +43,112 @@ def ingest(config: Config, root: Folder, executor: Executor) -> Artifact:
 
 def check_inputs(config: Config) -> None:
     """Refuse, within seconds, input whose files or columns are not what the config says."""
-    nodes, node_files, edge_files = _inputs(config)
-    node_columns(node_files[:CHECKED_FILES], nodes)
-    edge_columns(edge_files[:CHECKED_FILES], config.data.edges)
-
-
-def _inputs(config: Config) -> tuple[Nodes, list[File], list[File]]:
-    nodes = config.data.nodes
-    edge_files = find_files(config.data.edges.path, "data.edges.path")
-    if nodes is None:
+    edge_files, labelled = find_edge_files(config.data.edges), not config.task.on_edges
+    if labelled and not config.data.nodes:
         raise InputError(
             "data.nodes.label is not set.\n"
             "Set data.nodes.path to a node table, and data.nodes.label to one of its columns."
         )
-    return nodes, find_files(nodes.path, "data.nodes.path"), edge_files
+    for nodes in config.data.nodes:
+        node_columns(find_files(nodes.path, "data.nodes.path")[:CHECKED_FILES], nodes, labelled)
+    open_edges(dict(list(edge_files.items())[:CHECKED_FILES]), config.data.edges)
 
 
 def _settings(config: Config) -> dict[str, Any]:
     """Return all that the store depends on."""
-    nodes, node_files, edge_files = _inputs(config)
+    data = config.data
     settings = {
-        "data": dump(config.data, exclude={"nodes": {"path"}, "edges": {"path"}}),
-        "node_files": [file.identity() for file in node_files],
-        "edge_files": [file.identity() for file in edge_files],
+        "nodes": [
+            dump(nodes)
+            | {"path": [f.identity() for f in find_files(nodes.path, "data.nodes.path")]}
+            for nodes in data.nodes
+        ],
+        "edges": dump(data.edges, exclude=set(PARTS)),
+        "edge_files": [
+            [file.identity(), part] for file, part in find_edge_files(data.edges).items()
+        ],
+        "directed": data.directed,
         "task": config.task.kind,
         "inductive": config.train.inductive,
     }
-    if config.train.inductive and nodes.split is None:
+    if config.task.on_edges:
+        settings["shares"] = shares(config)
+    draws_edges = config.task.on_edges and any(shares(config)) and not data.edges.time
+    if draws_edges or (config.train.inductive and data.nodes[0].split is None):
         settings["seed"] = config.seed
     return settings
 
 
 def _make_store(config: Config, folder: Folder) -> Facts:
-    nodes, node_files, edge_files = _inputs(config)
-    columns = node_columns(node_files, nodes)
-    tables, edges = columns.tables, edge_columns(edge_files, config.data.edges)
-    tables.mention_titles()
-    edges.mention_titles()
-
-    rows = survey(columns)
-    chosen = choose_features(tables, rows.censuses, nodes)
-    notation = _notation(config, nodes, rows, chosen)
-    given_labels = _labels(config, rows, notation, Faults(tables.place))
-    check_training_nodes(tables, given_labels.values, rows.split)
-
+    names = ["user", "item"] if config.task.kind == "recommendation" else ["node"]
+    edges = open_edges(find_edge_files(config.data.edges), config.data.edges)
+    edges.tables.mention_titles()
+    given: dict[str, NodeTable] = {
+        nodes.type or "node": NodeTable(config, nodes) for nodes in config.data.nodes
+    }
+    types = [given.get(name) for name in names]
     with tempfile.TemporaryDirectory(prefix="transgnn-") as temporary:
         scratch = Folder(temporary)
-        numbering = _write_edges(config, edges, tables, rows, folder, scratch)
-        labels = numbering.arrange(given_labels.values, given_labels.absent)
-        split = None if rows.split is None else numbering.arrange(rows.split, Split.NONE)
-        given = read_features(tables, chosen, notation, numbering, scratch)
-        report_duplicates(tables, nodes, rows, numbering)
-        check_training_nodes(tables, labels, split)
-        scaling = fit_scaling(given, nodes.scaling, _seen_in_training(config, labels, split))
-        features_digest = write_features(given, scaling, nodes.precision, folder)
+        numberings, held_out = write_structure(config, edges, types, folder, scratch)
+        sizes = [len(numbering.ids) for numbering in numberings]
+        described = [
+            table.describe(numberings[at], sum(sizes[:at]), scratch)
+            for at, table in enumerate(types)
+            if table
+        ]
+        precision = max((nodes.precision for nodes in config.data.nodes), default="float32")
+        features = write_features([d.features for d in described], sum(sizes), precision, folder)
+    answers = {"labels": np.full(sum(sizes), -1, np.int32)}
+    for part in described:
+        answers |= {
+            name: x for name in ("labels", "split") if (x := getattr(part, name)) is not None
+        }
+    for name, array in answers.items():
+        folder.save(name, array)
+    _write_ids(numberings, folder)
 
-    folder.save("labels", labels)
-    if split is not None:
-        folder.save("split", split)
-    with folder.writing("ids.parquet") as path:
-        pq.write_table(pa.table({"id": numbering.ids}), path)
-    ptr, indices = folder.array("ptr"), folder.array("indices")
+    def digest_of(*arrays: str) -> str:
+        return digest(*map(folder.array, arrays))
+
+    digests = {
+        "edges": digest_of("ptr", "indices"),
+        "features": features.pop("digest"),
+        "labels": digest_of(*(("val_edges", "test_edges") if held_out else answers)),
+    }
+    labels = given["node"].labels if "node" in given else None
     return GraphFacts(
-        num_nodes=len(numbering.ids),
-        num_edges=len(indices),
+        num_nodes=sum(sizes),
+        num_edges=len(folder.array("indices")),
         directed=config.data.directed,
-        columns=describe(given, scaling),
-        sparse=scaling.sparse,
-        classes=given_labels.classes,
-        label_type=str(given_labels.type),
-        digests={
-            "edges": digest(ptr, indices),
-            "features": features_digest,
-            "labels": digest(labels) if split is None else digest(labels, split),
-        },
+        **features,
+        classes=labels.classes if labels else [],
+        label_type=str(labels.type) if labels else "string",
+        node_types=dict(zip(names, sizes, strict=True)) if len(names) > 1 else {},
+        held_out=held_out,
+        digests=digests | ({"all_edges": digest_of("all_ptr", "all_indices")} if held_out else {}),
     ).model_dump()
 
 
-def _notation(config: Config, nodes: Nodes, rows: NodeRows, chosen: dict[int, Census]) -> Notation:
-    label = Census()
-    if config.task.kind == "regression":
-        for cells in rows.labels:
-            label.add(cells)
-    return find_notation(nodes.decimal, [label, *chosen.values()])
-
-
-def _labels(config: Config, rows: NodeRows, notation: Notation, faults: Faults) -> Labels:
-    if config.task.kind == "regression":
-        return regression_labels(rows.labels, notation, faults)
-    if config.task.kind == "multilabel":
-        return multilabel_labels(rows.labels, faults)
-    return class_labels(rows.labels)
-
-
-def _write_edges(
-    config: Config, edges: Tables, nodes: Tables, rows: NodeRows, folder: Folder, scratch: Folder
-) -> Numbering:
-    """Store the adjacency. Edges may add nodes, so this is also where the nodes are numbered."""
-    settings, directed, ids = config.data.edges, config.data.directed, rows.ids.values
-    edges = settle_headers(edges, settings, ids)
-    with database(scratch, host_budget(config.memory)) as db:
-        given = load_edges(db, edges)
-        added = unknown_ids(db, ids) if settings.unknown == "add" else ids[:0]
-        if len(added):
-            say(f"added {counted(len(added), 'node')} that only edges name, without labels")
-        numbering = number_nodes(ids, added, rows.id_type)
-        pairs, loops = number_edges(db, numbering.ids)
-        if pairs < given:
-            report_dangling(db, edges, nodes, given - pairs, settings.unknown)
-        write_adjacency(db, len(numbering.ids), pairs - loops, directed, folder, scratch)
-    kept = len(folder.array("indices")) // (1 if directed else 2)
-    if kept < pairs:
-        repeats = counted(pairs - loops - kept, "repeated edge")
-        say(f"dropped {repeats} and {counted(loops, 'self-loop')}")
-    if not kept:
-        warn(f"{edges} holds no edge between two nodes, so each node stands alone")
-    return numbering
-
-
-def _seen_in_training(config: Config, labels: np.ndarray, split: np.ndarray | None) -> np.ndarray:
-    if not config.train.inductive:
-        return np.ones(len(labels), bool)
-    split = stratified_split(labels, config.seed) if split is None else split
-    return (split != Split.VAL) & (split != Split.TEST)
+def _write_ids(numberings: list[Numbering], folder: Folder) -> None:
+    kind = common_type({numbering.ids.type for numbering in numberings})
+    ids = pa.chunked_array([numbering.ids.cast(kind) for numbering in numberings])
+    with folder.writing("ids.parquet") as path:
+        pq.write_table(pa.table({"id": ids}), path)
 
 
 def _summary(facts: GraphFacts) -> str:
     edges = facts.num_edges if facts.directed else facts.num_edges // 2
     parts = [
-        counted(facts.num_nodes, "node"),
+        *(
+            counted(size, name)
+            for name, size in (facts.node_types or {"node": facts.num_nodes}).items()
+        ),
         counted(edges, "directed edge" if facts.directed else "edge"),
         counted(facts.num_features, "sparse feature" if facts.sparse else "feature"),
         counted(len(facts.classes), "class") if facts.classes else "a numeric label",
     ]
+    if facts.held_out:
+        parts[-1] = "{val:,} more edges held out for val and {test:,} for test".format(
+            **facts.held_out
+        )
     return f"graph: {', '.join(parts)}"

@@ -7,11 +7,12 @@ from transgnn.errors import InputError, suggestion
 from transgnn.ingest.cells import Cells, quoted
 from transgnn.ingest.files import File
 from transgnn.ingest.layout import fold
+from transgnn.ingest.lists import ListsTable
 from transgnn.ingest.parquet import ParquetTable
 from transgnn.ingest.text import TextTable
 from transgnn.progress import say, track
 
-Table = TextTable | ParquetTable
+Table = TextTable | ParquetTable | ListsTable
 
 ROW_BITS = 40  # a place is a file's number above a row's
 

@@ -36,7 +36,7 @@ class TextTable:
         """Open `file`, whose header is expected to hold `names`."""
         head: list[str] = []
         characters = rows = 0
-        with _lines(file) as lines:
+        with read_lines(file) as lines:
             for line in lines:
                 head.append(line)
                 characters += len(line)
@@ -105,7 +105,7 @@ class TextTable:
 
     def _rows(self, strict: bool) -> Iterator[tuple[int, list[str]]]:
         """Yield each row below the header with the number of its first line."""
-        with _lines(self.file) as lines:
+        with read_lines(self.file) as lines:
             below = itertools.islice(lines, self._lines_above, None)
             reader = csv.reader(below, delimiter=self.layout.separator, strict=strict)
             line = self._lines_above + 1
@@ -150,7 +150,7 @@ def _bytes(file: File) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
 
 
 @contextmanager
-def _lines(file: File) -> Iterator[Iterator[str]]:
+def read_lines(file: File) -> Iterator[Iterator[str]]:
     def refuse(number: int, problem: str) -> NoReturn:
         raise InputError(f"{file}, line {number}: {problem}.\nSave the table as UTF-8 CSV.")
 

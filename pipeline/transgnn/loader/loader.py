@@ -17,7 +17,7 @@ from transgnn.loader.devices import CPU, deliver, state_type
 from transgnn.loader.frontier import Deduplicator, side_by_side
 from transgnn.loader.ids import IdEmbeddings
 from transgnn.loader.planner import Plan
-from transgnn.loader.sampler import sample
+from transgnn.loader.sampler import sample, without
 from transgnn.loader.sources import Held, ask_for
 from transgnn.loader.tiers import feature_source
 
@@ -73,7 +73,8 @@ class Loader:
         """Whether all batches of one size have the same shapes, and none waits for the device."""
         ragged = any(step.reads == "neighbours" and step.fanout < 0 for step in self.steps)
         dense = isinstance(self.features, Tensor)
-        return self.is_resident and dense and not ragged and not self.config.model.id_embeddings
+        varies = ragged or self.config.model.id_embeddings or self.config.task.on_edges
+        return self.is_resident and dense and not varies
 
     def block(
         self, layer: int, nodes: Tensor, key: Tensor, exact: bool, lists: Lists | None = None
@@ -83,14 +84,17 @@ class Loader:
         nodes, key = nodes.to(self.arrays.device), key.to(self.arrays.device)
         return sample(step, lists or self.lists[layer], nodes, key, layer, self.sampler)
 
-    def batch(self, seeds: Tensor, key: Tensor, exact: bool = False) -> Batch:
+    def batch(
+        self, seeds: Tensor, key: Tensor, exact: bool = False, hidden: Tensor | None = None
+    ) -> Batch:
         """Return the batch for int32 `seeds`; if `exact`, with every neighbour and sample.
 
+        No node reads another with which it is paired in `hidden`, as `sampler.without` takes it.
         If the features are sharded, all workers must call this together.
         """
         tally: Tally = {}
         started = time.perf_counter()
-        blocks, nodes, stored = self._sample(seeds.to(self.arrays.device), key, exact)
+        blocks, nodes, stored = self._sample(seeds.to(self.arrays.device), key, exact, hidden)
         sampled = time.perf_counter()
         if nodes is None and self._is_whole:
             x = self.features
@@ -117,14 +121,22 @@ class Loader:
         return torch.arange(self.arrays.num_nodes, dtype=torch.int32, device=self.arrays.device)
 
     def _sample(
-        self, nodes: Tensor, key: Tensor, exact: bool
+        self, nodes: Tensor, key: Tensor, exact: bool, hidden: Tensor | None
     ) -> tuple[list[Block], Tensor | None, dict[int, Tensor]]:
         """Return the blocks, and whose features and stored states they read. None is everyone."""
         blocks: list[Block] = []
-        everyone, stored = False, {}
+        everyone, stored, shared = False, {}, None
         for layer in reversed(range(len(self.steps))):
+            step = self.steps[layer]
+            if step == shared:
+                blocks.append(blocks[-1])
+                continue
+            # Over all nodes and without a draw, the next layer of this kind has the same block.
+            shared = step if everyone and step.reads == "neighbours" and step.fanout < 0 else None
             block = self.block(layer, nodes, key, exact)
-            table, reads = block.table, self.steps[layer].reads
+            if hidden is not None and step.reads in ("neighbours", "samples"):
+                block = without(block, hidden.to(nodes.device))
+            table, reads = block.table, step.reads
             if layer in self.stored:
                 sources, table = side_by_side(nodes, table)
                 stored[layer] = sources[len(nodes) :]

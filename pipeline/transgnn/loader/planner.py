@@ -11,7 +11,7 @@ from transgnn.config.schema import Config
 from transgnn.errors import InputError
 from transgnn.execution.budget import host_budget, size_text
 from transgnn.execution.group import Group
-from transgnn.graph.split import Split, labelled_nodes
+from transgnn.graph.split import Split
 from transgnn.graph.store import Graph
 from transgnn.loader.backends import PACKAGES
 from transgnn.loader.devices import state_type
@@ -98,7 +98,8 @@ class Plan:
 def plan_training(config: Config, graph: Graph, budgets: Budgets) -> Plan:
     """Raise an `InputError` if not even a batch fits."""
     sizes = _sizes(config, graph, budgets)
-    if not any(step.stored or step.updates for step in steps(config, graph.num_nodes)):
+    refreshes = any(step.stored or step.updates for step in steps(config, graph.num_nodes))
+    if not (refreshes or config.task.on_edges):  # whose validation sweeps the graph too
         sizes = replace(sizes, states=0)
     plan = place(sizes, budgets, config.memory.shard)
     return replace(plan, tables_on_gpu=False) if config.loader.backend in PACKAGES else plan
@@ -112,7 +113,7 @@ def plan_inference(config: Config, graph: Graph, budgets: Budgets) -> Plan:
 
 
 def _sizes(config: Config, graph: Graph, budgets: Budgets) -> Sizes:
-    num_train = len(labelled_nodes(graph.labels, graph.split(config.seed), Split.TRAIN))
+    num_train = graph.count(Split.TRAIN, config.seed)
     on_gpu = budgets.gpu is not None
     return Sizes.of(config, graph, budgets.workers, on_gpu, budgets.value_bytes, num_train)
 

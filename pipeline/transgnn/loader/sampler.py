@@ -1,5 +1,7 @@
 """Choose what each target reads. Tables here hold node numbers, not yet rows of a batch."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -46,10 +48,22 @@ def sample(
         hops = _at(lists.values, places, 0).long()
     elif lists.values is not None and step.reads == "neighbours":
         similarity = _at(lists.values, places, 1)[:, None]
-    if step.kind == "gcn":
+    if step.kind in ("gcn", "lightgcn"):
         read = table.index.clamp(min=0)
         degree = lists.ptr[read + 1] - lists.ptr[read]
     return Block(nodes, table, False, boost, hops, similarity, degree)
+
+
+def pair_keys(one: Tensor, other: Tensor) -> Tensor:
+    return (one.long() << 32) + other
+
+
+def without(block: Block, hidden: Tensor) -> Block:
+    """Mask each entry whose target and node make one of the sorted `pair_keys` in `hidden`."""
+    table = block.table
+    keys = pair_keys(block.nodes.repeat_interleave(table.ptr.diff()), table.index)
+    found = hidden[torch.searchsorted(hidden, keys).clamp_(max=len(hidden) - 1)] == keys
+    return replace(block, table=replace(table, index=table.index.masked_fill(found, -1)))
 
 
 def _at(values: Tensor, places: Tensor, otherwise: int) -> Tensor:

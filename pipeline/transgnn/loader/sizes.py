@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from transgnn.config.plan import needs, reach, steps
+from transgnn.config.plan import needs, reach, seeds_in_step, steps
 from transgnn.config.schema import Config
 from transgnn.graph.features import SparseFeatures
 from transgnn.graph.store import Graph
@@ -13,7 +13,7 @@ from transgnn.preprocess.structural import WIDTH
 @dataclass(frozen=True)
 class Sizes:
     num_nodes: int
-    tables: int  # adjacency, samples, hops, encodings and labels
+    tables: int  # adjacency, samples, hops and encodings
     features: int  # as stored
     gpu_features: int  # in the GPU's precision
     states: int  # of a sweep over the graph, and those stored for training
@@ -37,10 +37,14 @@ class Sizes:
         stored = sum(step.stored for step in layers)
         # A pass reads the states and their projection, and writes the next states.
         tables = stored + 3 + (config.model.heads - 1) * (config.model.last_heads == "mean")
-        seeds = min(int(config.loader.batch_size), num_train)
+        tables += any(step.kind == "lightgcn" for step in layers)
+        seeds = seeds_in_step(config, count, num_train)
         if config.train.consistency:
             seeds += min(int(config.loader.batch_size), count)
         batch, rows = _batch(config, graph, -(-seeds // workers), on_gpu, value_bytes)
+        if config.task.on_edges:  # the scores of every edge with every negative, and their mask
+            edges = -(-min(int(config.loader.batch_size), num_train) // workers)
+            batch += 17 * edges * min(config.task.negatives, count)
         gathered = rows * on_device // count
         return Sizes(
             num_nodes=count,
@@ -48,7 +52,7 @@ class Sizes:
             features=features,
             gpu_features=on_device,
             states=tables * count * hidden * value_bytes,
-            ids=-(-count // workers) * (hidden + 1) * 4 * config.model.id_embeddings,
+            ids=-(-count // workers) * (hidden + 1) * 4 * bool(config.model.id_embeddings),
             batch=batch + gathered * (3 + 2 * bool(config.model.input_dropout)) // 2,
             gathered=gathered,
         )
@@ -67,7 +71,7 @@ def _tables(config: Config, graph: Graph) -> int:
         "laplacian": count * 4 * config.encodings.eigenvectors,
     }
     wanted = sum(sizes[kind] for kind in needs(config, count))
-    return edges.ptr.nbytes + edges.indices.nbytes + graph.labels.nbytes + wanted
+    return edges.ptr.nbytes + edges.indices.nbytes + wanted
 
 
 def _batch(

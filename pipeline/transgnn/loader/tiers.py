@@ -46,6 +46,8 @@ def expected_reads(prepared: Prepared, config: Config) -> np.ndarray:
     split, reads = graph.split(config.seed), np.zeros(graph.num_nodes, np.float32)
     for part in (Split.TRAIN, Split.VAL):
         reads[labelled_nodes(graph.labels, split, part)] = 1
+    if config.task.on_edges:
+        reads += 1 + graph.incoming.degree()
     if config.train.consistency:
         reads += reads.mean()
     for step in reversed(steps(config, graph.num_nodes)):

@@ -14,6 +14,7 @@ from transgnn.models.encodings import Encodings
 from transgnn.models.gat import Gat, GlobalGat
 from transgnn.models.gcn import Gcn
 from transgnn.models.layer import GnnLayer, InputLayer, Layer
+from transgnn.models.lightgcn import LightGcn
 from transgnn.models.sage import Sage
 from transgnn.models.transformer import Transformer
 
@@ -41,7 +42,9 @@ class Encoder(nn.Module):
         plan = steps(config, shape.num_nodes)
         last_gnn = max(at for at, step in enumerate(plan) if step.kind != "transformer")
         self.stack = nn.ModuleList(
-            _layer(config, step, shape.features if at == 0 else None, at == last_gnn)
+            _light(plan, at)
+            if step.kind == "lightgcn"
+            else _layer(config, step, shape.features if at == 0 else None, at == last_gnn)
             for at, step in enumerate(plan)
         )
         self.encodings = None
@@ -67,6 +70,12 @@ class Encoder(nn.Module):
         if ids is not None:
             h = h + ids.to(h.dtype)
         return h if self.encodings is None else self.encodings(h, encodings)
+
+
+def _light(plan: list[Step], at: int) -> LightGcn:
+    others = [place for place, step in enumerate(plan) if step.kind != "lightgcn"]
+    before = at - 1 - max(place for place in others if place < at)
+    return LightGcn(before, is_last=at + 1 in (*others, len(plan)))
 
 
 def _layer(config: Config, step: Step, features: int | None, is_last_gnn: bool) -> Layer:

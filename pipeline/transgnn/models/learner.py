@@ -14,28 +14,28 @@ from transgnn.kernels.dropout import dropout
 from transgnn.loader.batch import Batch
 from transgnn.models.encoder import Encoder, Shape
 from transgnn.storage.folder import Folder
-from transgnn.tasks.classification import Classification
-from transgnn.tasks.multilabel import Multilabel
-from transgnn.tasks.regression import Regression
-from transgnn.tasks.task import Task
+from transgnn.tasks.kinds import task_for
+from transgnn.tasks.task import NodeTask
 
 WEIGHTS = "model.safetensors"
 IDS = "ids"  # float32 [nodes, hidden + 1], as `IdEmbeddings` holds them
-TASKS: dict[str, type[Task]] = {
-    "classification": Classification,
-    "multilabel": Multilabel,
-    "regression": Regression,
-}
+
+
+class Unit(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.normalize(x.float())
 
 
 class Learner(nn.Module):
-    """An encoder, and a linear head with the outputs that the task needs."""
+    """An encoder, and a head with the task's outputs: linear, or for edges the unit embedding."""
 
     def __init__(self, config: Config, prepared: Prepared) -> None:
         super().__init__()
-        self.task = TASKS[config.task.kind](prepared.graph.facts)
+        self.task = task_for(config, prepared.graph)
         self.encoder = Encoder(config, Shape.of(prepared, config))
-        self.head = nn.Linear(int(config.model.hidden), self.task.outputs)
+        self.head: nn.Module = Unit()
+        if isinstance(self.task, NodeTask):
+            self.head = nn.Linear(int(config.model.hidden), self.task.outputs)
         self.dropout = float(config.model.dropout)
 
     def forward(self, batch: Batch) -> Tensor:
@@ -50,12 +50,12 @@ class Learner(nn.Module):
         )
         without = self.head(dropout(block.centres(below), share))
         top = dropout(self.encoder.layers[-1](below.detach(), block), share)
-        whole = functional.linear(top, self.head.weight.detach(), self.head.bias.detach())
+        whole = torch.func.functional_call(self.head, self.head.state_dict(), top)
         return without.float(), whole.float()
 
     @torch.no_grad()
     def outputs(self, embeddings: np.ndarray) -> Tensor:
-        return self.head(torch.tensor(embeddings, device=self.head.weight.device)).cpu()
+        return self.head(torch.tensor(embeddings))
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from torch.nn import functional
 
 from transgnn.graph.store import GraphFacts
 from transgnn.tasks.metrics import f1_scores, roc_auc
-from transgnn.tasks.task import Task
+from transgnn.tasks.task import NodeTask
 
 SHARPENING = 2  # the power to which the mean prediction is raised to make the common target
 
 
-class Classification(Task):
+class Classification(NodeTask):
     weights: Tensor
 
     def __init__(self, facts: GraphFacts) -> None:
@@ -29,6 +29,9 @@ class Classification(Task):
             weights = len(labels) / np.count_nonzero(counts) / np.maximum(counts, 1)
             self.weights.copy_(torch.from_numpy(weights))
             self.monitor = "roc_auc" if self.outputs == 2 else "macro_f1"
+
+    def guess(self, labels: np.ndarray) -> np.ndarray:
+        return np.bincount(labels, minlength=self.outputs)
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         return functional.cross_entropy(outputs, labels.long(), self.weights, reduction="none")

@@ -10,10 +10,10 @@ from torch.nn import functional
 
 from transgnn.graph.store import GraphFacts
 from transgnn.tasks.metrics import f1_scores, roc_auc
-from transgnn.tasks.task import Task
+from transgnn.tasks.task import NodeTask
 
 
-class Multilabel(Task):
+class Multilabel(NodeTask):
     """A class is predicted where its probability is above a half."""
 
     positive_weights: Tensor
@@ -30,6 +30,9 @@ class Multilabel(Task):
             positives = labels.sum(0, dtype=np.int64)
             weights = np.maximum(len(labels) - positives, 1) / np.maximum(positives, 1)
             self.positive_weights.copy_(torch.from_numpy(weights))
+
+    def guess(self, labels: np.ndarray) -> np.ndarray:
+        return labels.mean(0) - 0.5
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         return functional.binary_cross_entropy_with_logits(

@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 
 from transgnn.graph.store import GraphFacts
-from transgnn.tasks.task import Task
+from transgnn.tasks.task import NodeTask
 
 
-class Regression(Task):
+class Regression(NodeTask):
     """The model predicts the standardised label, so its unit changes nothing."""
 
     mean: Tensor
     spread: Tensor
-    outputs, monitor = 1, "r2"
+    outputs, monitor, baseline = 1, "r2", "mean"
 
     def __init__(self, facts: GraphFacts) -> None:
         super().__init__(facts)
@@ -26,6 +26,9 @@ class Regression(Task):
     def fit(self, labels: np.ndarray, balanced: bool) -> None:
         self.mean.fill_(labels.mean())
         self.spread.fill_(labels.std() or 1.0)
+
+    def guess(self, labels: np.ndarray) -> np.ndarray:
+        return np.zeros(1)
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         return (outputs[:, 0] - ((labels - self.mean) / self.spread).float()).square()

@@ -10,10 +10,18 @@ from transgnn.graph.store import GraphFacts
 
 
 class Task(nn.Module):
+    monitor: str  # the validation metric that picks the best epoch; higher is better
+
+    def loss(self, outputs: Tensor, answers: Tensor) -> Tensor:
+        """Return a loss for each of the nodes or edges that `answers` has a row for."""
+        raise NotImplementedError
+
+
+class NodeTask(Task):
     """Whatever `fit` learns from the labels is a buffer, and so is saved with the model."""
 
     outputs: int  # of the model's head
-    monitor: str  # the validation metric that picks the best epoch; higher is better
+    baseline = "majority"  # what `guess` is called
 
     def __init__(self, facts: GraphFacts) -> None:
         super().__init__()
@@ -23,8 +31,8 @@ class Task(nn.Module):
         """Adapt to the training labels."""
         raise NotImplementedError
 
-    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        """Return a loss for each node."""
+    def guess(self, labels: np.ndarray) -> np.ndarray:
+        """Return the best outputs for any node, knowing only the training labels."""
         raise NotImplementedError
 
     def disagreement(self, one: Tensor, other: Tensor) -> Tensor:

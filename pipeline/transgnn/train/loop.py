@@ -64,16 +64,17 @@ def fit(job: Job) -> None:
 
 def _announce(trainer: Trainer) -> None:
     position, workers = trainer.position, trainer.group.size
+    unit = "edge" if trainer.config.task.on_edges else "labelled node"
     size = sum(parameter.numel() for parameter in trainer.learner.parameters())
     layers = ", ".join(step.kind for step in trainer.loader.steps)
     say(
-        f"train: {size:,} weights ({layers}) on {len(trainer.train_nodes):,} nodes, "
+        f"train: {size:,} weights ({layers}) on {trainer.num_train:,} {unit}s, "
         f"{workers} {trainer.loader.device.type} worker{'s' * (workers > 1)}"
     )
     if position.epoch or position.step:
         say(f"train: resuming after epoch {position.epoch}, step {position.step}")
-    if not len(trainer.validate.nodes):
-        warn("no labelled node is in the val split, so all epochs run and the last one is kept.")
+    if trainer.validate.is_empty:
+        warn(f"no {unit} is in the val split, so all epochs run and the last one is kept.")
 
 
 def _run_epochs(trainer: Trainer, job: Job) -> None:

@@ -1,7 +1,8 @@
-"""Derive the updated samples and the stored states from the current weights."""
+"""Sweep over the graph during training, for the updated samples and for all nodes' states."""
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -29,8 +30,18 @@ def refresh(encoder: Encoder, loader: Loader, group: Group) -> None:
             _hand_over(loader, now.layer, tables)
             if now.layer == last:
                 return
-        made = _whole_pass(encoder, loader, now, tables, group)
+        made = _whole_pass(encoder, loader, now, tables, group, exact=False)
         tables = {name: tables[name] for name in now.following(tables)} | made
+
+
+def all_states(encoder: Encoder, loader: Loader, group: Group) -> np.ndarray:
+    """Return every node's exact embedding under the current weights, as inference would."""
+    encoder.eval()
+    tables: dict[str, Tensor] = {}
+    for now in passes(encoder, loader):
+        made = _whole_pass(encoder, loader, now, tables, group, exact=True)
+        tables = {name: tables[name] for name in now.following(tables)} | made
+    return _on_host(tables["x"]).numpy()
 
 
 def _hand_over(loader: Loader, layer: int, tables: Tables) -> None:
@@ -52,7 +63,7 @@ def _hand_over(loader: Loader, layer: int, tables: Tables) -> None:
 
 
 def _whole_pass(
-    encoder: Encoder, loader: Loader, now: Pass, tables: Tables, group: Group
+    encoder: Encoder, loader: Loader, now: Pass, tables: Tables, group: Group, exact: bool
 ) -> dict[str, Tensor]:
     """Each worker computes the nodes that it owns, and all end with the whole tables."""
     num_nodes, made = loader.arrays.num_nodes, dict[str, Tensor]()
@@ -61,7 +72,7 @@ def _whole_pass(
         home = loader.arrays.device
         tables = {name: _on_host(table) for name, table in tables.items()}
     at = group.part(num_nodes).start
-    for rows in run_pass(encoder, loader, now, tables, group.part(num_nodes), exact=False):
+    for rows in run_pass(encoder, loader, now, tables, group.part(num_nodes), exact):
         for name, part in rows.items():
             if name not in made:
                 made[name] = _empty((num_nodes, *part.shape[1:]), part.dtype, home)

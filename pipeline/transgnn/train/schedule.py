@@ -1,4 +1,4 @@
-"""Which nodes each worker takes at each step. It follows from the seed and the epoch alone."""
+"""Which labelled nodes each worker takes at each step."""
 
 from dataclasses import dataclass
 
@@ -8,30 +8,37 @@ from torch import Tensor
 
 from transgnn.config.schema import Config
 from transgnn.execution.group import Group
+from transgnn.train.lesson import Lesson
 
 
 @dataclass(frozen=True)
-class Epoch:
+class NodeEpoch:
     """Rows are steps. All have one length: short ones are padded with nodes of weight 0."""
 
     seeds: Tensor  # int32 [steps, labelled + unlabelled]
     weights: Tensor  # like `seeds`; over all workers, each part of a step adds up to 1
     keys: Tensor  # int64 [steps], for the loader
-    labelled: int
+    labels: Tensor  # [steps, labelled, ...]
     dropout_seeds: list[int]
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    def __getitem__(self, step: int) -> Lesson:
+        parts = (self.seeds, self.keys, self.labels, self.weights)
+        seeds, key, labels, weights = (part[step] for part in parts)
+        return Lesson(seeds, key, labels, weights, self.dropout_seeds[step])
 
 
 def plan_epoch(
     config: Config,
     epoch: int,
     train: np.ndarray,
-    num_nodes: int,
+    labels: np.ndarray,
     group: Group,
     device: torch.device,
-) -> Epoch:
+) -> NodeEpoch:
+    num_nodes = len(labels)
     random, size = np.random.default_rng([config.seed, epoch]), int(config.loader.batch_size)
     steps = -(-len(train) // size)
     parts = [_deal(random.permutation(train), steps, group)]
@@ -41,12 +48,12 @@ def plan_epoch(
         others = [random.choice(num_nodes, count, replace=False) for _ in range(steps)]
         parts.append(_deal(np.concatenate(others), steps, group))
     seeds, weights = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
-    tensors = (torch.from_numpy(array).to(device) for array in (seeds, weights, keys))
-    seeds_on, weights_on, keys_on = tensors
+    arrays = (seeds, weights, keys, labels[parts[0][0]])
+    seeds_on, weights_on, keys_on, labels_on = (torch.from_numpy(x).to(device) for x in arrays)
     dropout_seeds = np.random.default_rng([config.seed, epoch, 1 + group.rank]).integers(
         2**32, size=steps
     )
-    return Epoch(seeds_on, weights_on, keys_on, parts[0][0].shape[1], dropout_seeds.tolist())
+    return NodeEpoch(seeds_on, weights_on, keys_on, labels_on, dropout_seeds.tolist())
 
 
 def _deal(nodes: np.ndarray, steps: int, group: Group) -> tuple[np.ndarray, np.ndarray]:

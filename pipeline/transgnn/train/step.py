@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,14 +15,14 @@ from transgnn.config.schema import Config
 from transgnn.execution.group import Group
 from transgnn.kernels.draw import draw
 from transgnn.kernels.switch import fused_on_gpu
-from transgnn.kernels.table import as_tensor
 from transgnn.loader.batch import Batch, Tally
 from transgnn.loader.devices import mixed_precision
 from transgnn.loader.loader import Loader
 from transgnn.loader.prefetch import prefetched
 from transgnn.models.learner import Learner
 from transgnn.models.transformer import Transformer
-from transgnn.train.schedule import Epoch
+from transgnn.tasks.task import NodeTask
+from transgnn.train.lesson import Epoch, Lesson
 
 WARM_UP = 2  # eager steps before a capture, which compile kernels and make the optimizer's state
 
@@ -33,20 +34,23 @@ class Objective(nn.Module):
         super().__init__()
         self.learner, self.consistency, self.detach_last = learner, consistency, detach_last
 
-    def forward(self, batch: Batch, labels: Tensor, weights: Tensor) -> Tensor:
-        """The first seeds are the labelled ones."""
-        task, count = self.learner.task, len(labels)
-        with mixed_precision(labels.device):
+    def forward(self, batch: Batch, lesson: Lesson) -> Tensor:
+        task, count = self.learner.task, len(lesson.answers)
+        with mixed_precision(lesson.answers.device):
             passes = [
                 self.learner.detached(batch) if self.detach_last else (self.learner(batch),)
                 for _ in range(2 if self.consistency else 1)
             ]
-        each = [task.loss(outputs[:count], labels) for made in passes for outputs in made]
-        losses = torch.stack(each).sum(0) / len(passes)
-        if self.consistency:
+        read = [
+            outputs[:count] if lesson.rows is None else outputs.index_select(0, lesson.rows)
+            for made in passes
+            for outputs in made
+        ]
+        losses = torch.stack([task.loss(x, lesson.answers) for x in read]).sum(0) / len(passes)
+        if self.consistency and isinstance(task, NodeTask):
             apart = task.disagreement(*(made[0][count:] for made in passes))
             losses = torch.cat([losses, self.consistency * apart])
-        return (losses * weights).sum()
+        return (losses * lesson.weights).sum()
 
 
 class Stepper:
@@ -54,8 +58,7 @@ class Stepper:
 
     def __init__(self, config: Config, learner: Learner, loader: Loader, group: Group) -> None:
         self.loader, self.group, self.device = loader, group, loader.device
-        self.labels = as_tensor(loader.arrays.prepared.graph.labels).to(loader.arrays.device)
-        self.id_rate = config.train.id_lr
+        self.id_rate = float(config.train.id_lr)
         last, detach_last = learner.encoder.layers[-1], False
         if config.train.detach_last and isinstance(last, Transformer):
             detach_last = True
@@ -77,7 +80,7 @@ class Stepper:
         self.optimizer = torch.optim.Adam(groups, rate, fused=True, capturable=self.captures)
         self._eager_steps = 0
         self._graph: torch.cuda.CUDAGraph | None = None
-        self._inputs: list[Tensor] = []
+        self._static: Lesson | None = None  # what the captured step reads
         self._loss = torch.zeros(())
 
     def run(self, epoch: Epoch, first: int = 0) -> Iterator[tuple[Tensor, Tally]]:
@@ -85,24 +88,22 @@ class Stepper:
         self.objective.train()
         steps = range(first, len(epoch))
         if self.loader.is_resident:
-            for step in steps:
-                torch.cuda.manual_seed(epoch.dropout_seeds[step])
-                inputs = (epoch.seeds[step], epoch.keys[step], epoch.weights[step])
-                take = self._replay if self.captures else self._whole
-                yield take(epoch.labelled, *inputs), {}
+            for lesson in map(epoch.__getitem__, steps):
+                torch.cuda.manual_seed(lesson.dropout_seed)
+                yield (self._replay if self.captures else self._whole)(lesson), {}
             return
         on_gpu = self.device.type == "cuda"
         # On a stream of their own, the next batch's copies overlap with this step.
         stream = torch.cuda.Stream(self.device) if on_gpu else None
         seed = torch.cuda.manual_seed if on_gpu else torch.default_generator.manual_seed
         self._wait()
-        make = partial(self._batch, epoch, stream)
+        make = partial(self._prepare, epoch, stream)
         # A library's sampler shares its random generator with dropout, so the two take turns.
         batches = prefetched(make, steps) if self.loader.sampler is draw else map(make, steps)
-        for step, batch in zip(steps, batches, strict=True):
+        for lesson, batch in batches:
             started = time.perf_counter()
-            seed(epoch.dropout_seeds[step])
-            loss = self._learn(batch, epoch.weights[step], epoch.labelled)
+            seed(lesson.dropout_seed)
+            loss = self._learn(batch, lesson)
             self._wait()  # before the other stream may reuse the batch's memory
             batch.tally["compute_seconds"] = time.perf_counter() - started
             yield loss, batch.tally
@@ -111,37 +112,43 @@ class Stepper:
         if self.device.type == "cuda":
             torch.cuda.current_stream(self.device).synchronize()
 
-    def _batch(self, epoch: Epoch, stream: torch.cuda.Stream | None, step: int) -> Batch:
+    def _prepare(
+        self, epoch: Epoch, stream: torch.cuda.Stream | None, step: int
+    ) -> tuple[Lesson, Batch]:
         with nullcontext() if stream is None else torch.cuda.stream(stream):
-            batch = self.loader.batch(epoch.seeds[step], epoch.keys[step])
+            lesson = epoch[step]
+            batch = self._batch(lesson)
             self._wait()
-        return batch
+        return lesson, batch
 
-    def _whole(self, labelled: int, seeds: Tensor, key: Tensor, weights: Tensor) -> Tensor:
-        return self._learn(self.loader.batch(seeds, key), weights, labelled)
+    def _batch(self, lesson: Lesson) -> Batch:
+        return self.loader.batch(lesson.seeds, lesson.key, hidden=lesson.hidden)
 
-    def _learn(self, batch: Batch, weights: Tensor, labelled: int) -> Tensor:
+    def _whole(self, lesson: Lesson) -> Tensor:
+        return self._learn(self._batch(lesson), lesson)
+
+    def _learn(self, batch: Batch, lesson: Lesson) -> Tensor:
         ids, workers = self.loader.ids, self.group.size
         batch = ids.attach(batch) if ids else batch
-        labels = self.labels[batch.blocks[-1].nodes[:labelled].to(self.labels.device)]
         self.optimizer.zero_grad()
-        loss = self.objective(batch, labels.to(self.device), weights)
+        loss = self.objective(batch, lesson)
         (loss * workers).backward()  # the workers' gradients are averaged, not added
         self.optimizer.step()
         if ids and batch.ids is not None and batch.ids.grad is not None:
             ids.update(batch.blocks[0].nodes, batch.ids.grad / workers, self.id_rate)
         return loss.detach()
 
-    def _replay(self, labelled: int, *inputs: Tensor) -> Tensor:
+    def _replay(self, lesson: Lesson) -> Tensor:
+        tensors = {name: x for name, x in vars(lesson).items() if isinstance(x, Tensor)}
         if self._graph is None:
             if self._eager_steps < WARM_UP:
                 self._eager_steps += 1
-                return self._whole(labelled, *inputs)
-            self._inputs = [tensor.clone() for tensor in inputs]
+                return self._whole(lesson)
+            self._static = replace(lesson, **{name: x.clone() for name, x in tensors.items()})  # type: ignore[arg-type]
             self._graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(self._graph):
-                self._loss = self._whole(labelled, *self._inputs)
-        for static, tensor in zip(self._inputs, inputs, strict=True):
-            static.copy_(tensor)
+                self._loss = self._whole(self._static)
+        for name, tensor in tensors.items():
+            getattr(self._static, name).copy_(tensor)
         self._graph.replay()
         return self._loss.clone()

@@ -22,6 +22,7 @@ from transgnn.loader.loader import Loader
 from transgnn.loader.planner import Budgets, plan_training
 from transgnn.models.learner import Learner
 from transgnn.storage.folder import Folder
+from transgnn.tasks.kinds import fit_task
 from transgnn.train import snapshots
 from transgnn.train.checkpoint import (
     Checkpoint,
@@ -32,6 +33,8 @@ from transgnn.train.checkpoint import (
     restore_optimizer,
     write_checkpoint,
 )
+from transgnn.train.edge_schedule import EdgeEpoch
+from transgnn.train.lesson import Epoch
 from transgnn.train.refresh import needs_refresh, refresh
 from transgnn.train.schedule import plan_epoch
 from transgnn.train.step import Stepper
@@ -56,22 +59,23 @@ class Trainer:
             shape = (graph.num_nodes, int(config.model.hidden))
             self.loader.ids = IdEmbeddings.zeros(*shape, self.loader.plan.ids, device, group)
         self.train_nodes = labelled_nodes(graph.labels, graph.split(config.seed), Split.TRAIN)
+        self.num_train = graph.count(Split.TRAIN, config.seed)
         validated = self.loader if whole == seen else loader_for(whole)
-        self.validate = Validation(config, validated, len(self.train_nodes), group)
+        self.validate = Validation(config, validated, self.num_train, group)
 
         torch.manual_seed(config.seed)
         self.learner = learner = Learner(config, seen).to(device)
-        learner.task.fit(graph.labels[self.train_nodes], config.task.class_weights == "balanced")
+        fit_task(learner.task, config, graph)
         some = torch.arange(0, graph.num_nodes, -(-graph.num_nodes // FIT_NODES), device=device)
         values = self.loader.encodings_of(some)
         if learner.encoder.encodings is not None and values is not None:
             learner.encoder.encodings.fit(values)
         self.stepper = Stepper(config, learner, self.loader, group)
 
-        work = training_rows(config, graph.num_nodes, len(self.train_nodes))
+        work = training_rows(config, graph.num_nodes, self.num_train)
         cost = refresh_rows(self.loader.steps, graph.num_nodes)
         self.epochs_per_refresh = max(math.ceil(cost / (config.train.refresh_share * work)), 1)
-        self.steps_per_epoch = -(-len(self.train_nodes) // int(config.loader.batch_size))
+        self.steps_per_epoch = -(-self.num_train // int(config.loader.batch_size))
         self.position = Position()
         self.best: Weights = {}
         self.refreshed: Weights = {}
@@ -99,16 +103,9 @@ class Trainer:
 
     def steps(self) -> Iterator[None]:
         """Take what is left of this epoch's steps, pausing after each."""
-        position, loader = self.position, self.loader
+        position = self.position
         started = time.perf_counter()
-        epoch = plan_epoch(
-            self.config,
-            position.epoch,
-            self.train_nodes,
-            loader.arrays.num_nodes,
-            self.group,
-            loader.device,
-        )
+        epoch = self._epoch()
         with reusing_buffers():
             for loss, tally in self.stepper.run(epoch, position.step):
                 self._loss += loss
@@ -141,7 +138,7 @@ class Trainer:
                 f"the loss is not finite in epoch {position.epoch}.\n"
                 "Lower train.lr, or set data.nodes.scaling=standard."
             )
-        # Equal scores go to the lower loss. Without validation nodes, the last epoch is the best.
+        # Equal scores go to the lower loss. Without validation, the last epoch is the best.
         score = [scores.get(self.learner.task.monitor, 0.0), -scores.get("loss", -position.epoch)]
         if score > position.best_score:
             position.best_epoch, position.best_score = position.epoch, score
@@ -168,6 +165,13 @@ class Trainer:
             write_checkpoint(folder, saved)
             if self.loader.ids:
                 snapshots.remove_older(folder, position)
+
+    def _epoch(self) -> Epoch:
+        config, number, device = self.config, self.position.epoch, self.loader.device
+        graph = self.loader.arrays.prepared.graph
+        if config.task.on_edges:
+            return EdgeEpoch(config, number, graph, self.group, device)
+        return plan_epoch(config, number, self.train_nodes, graph.labels, self.group, device)
 
     def _settle_loss(self) -> None:
         self.position.loss += float(self.group.sum(self._loss))

@@ -9,6 +9,8 @@ from transgnn.graph.split import Split, labelled_nodes
 from transgnn.loader.devices import mixed_precision
 from transgnn.loader.loader import Loader
 from transgnn.models.learner import Learner
+from transgnn.tasks.edges import EdgeTask
+from transgnn.train.refresh import all_states
 
 EXACT_EDGES = 300_000  # up to here, every neighbour is read, as in the final evaluation
 MIN_NODES = 5000  # validated, if there are as many; beyond it, no more than there are to train
@@ -23,6 +25,7 @@ class Validation:
         nodes = np.random.default_rng(config.seed).permutation(nodes)[: max(num_train, MIN_NODES)]
         self.loader, self.group, self.labels = loader, group, graph.labels[nodes]
         self.nodes = torch.from_numpy(nodes).int().to(loader.device)
+        self.is_empty = not graph.count(Split.VAL, config.seed)
         self.exact = graph.facts.num_edges + graph.num_nodes <= EXACT_EDGES
         # Without gradients, a batch of three times the size takes about the same memory.
         size = -(-3 * int(config.loader.batch_size) // group.size)
@@ -30,11 +33,16 @@ class Validation:
 
     @torch.no_grad()
     def __call__(self, learner: Learner) -> dict[str, float]:
-        if not len(self.nodes):
+        task, graph = learner.task, self.loader.arrays.prepared.graph
+        if self.is_empty:
             return {}
+        if isinstance(task, EdgeTask):  # an epoch reads every edge many times, and a sweep once
+            states = all_states(learner.encoder, self.loader, self.group)
+            scores = task.rank(graph, Split.VAL, states, quick=True) if self.group.leads else {}
+            return self.group.agree(scores)
         learner.eval()
         device, group = self.loader.device, self.group
-        outputs = torch.zeros(len(self.nodes), learner.task.outputs, device=device)
+        outputs = torch.zeros(len(self.nodes), task.outputs, device=device)
         key = torch.zeros((), dtype=torch.int64, device=device)
         for first in range(0, len(self.nodes), group.size * self.size):
             part = slice(first + group.rank * self.size, first + (group.rank + 1) * self.size)
@@ -45,5 +53,5 @@ class Validation:
                 found = learner(self.loader.ids.attach(batch) if self.loader.ids else batch)
             outputs[part] = found[: len(nodes)]
         group.sum(outputs)
-        loss = learner.task.loss(outputs, torch.from_numpy(self.labels).to(device)).mean()
-        return {"loss": float(loss)} | learner.task.metrics(outputs.cpu(), self.labels)
+        loss = task.loss(outputs, torch.from_numpy(self.labels).to(device)).mean()
+        return {"loss": float(loss)} | task.metrics(outputs.cpu(), self.labels)

@@ -1,0 +1,50 @@
+"""What the tasks on edges share: an edge's ends are to have a higher cosine than strangers."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from transgnn.config import learning
+from transgnn.graph.split import Split
+from transgnn.graph.store import Graph
+from transgnn.tasks.task import Task
+
+TINY = 1e-30
+
+
+class EdgeTask(Task):
+    baseline: str  # what `rank` uses without embeddings
+
+    def __init__(self, settings: learning.Task) -> None:
+        super().__init__()
+        self.settings = settings
+
+    def loss(self, outputs: Tensor, answers: Tensor) -> Tensor:
+        """`outputs` has unit rows: the edges' sources, their targets, then the shared negatives.
+
+        `answers` is [edges, negatives], true where that pair is known and so is no negative.
+        """
+        count, pool = answers.shape
+        sources, targets, negatives = outputs.split([count, count, pool])
+        sources = sources / float(self.settings.temperature)
+        right = (sources * targets).sum(1)
+        wrong = (sources @ negatives.T).masked_fill_(answers, -torch.inf)
+        if self.settings.loss == "bpr":
+            pairs = (pool - answers.sum(1)).clamp(min=1)
+            return functional.softplus(wrong - right[:, None]).sum(1) / pairs
+        # The temperature's floor bounds the scores, so no peak has to be taken off them.
+        return functional.softplus((wrong.exp_().sum(1) + TINY).log() - right)
+
+    def rank(
+        self, graph: Graph, part: Split, embeddings: np.ndarray | None, quick: bool = False
+    ) -> dict[str, float]:
+        """Return the metrics on the held-out edges of `part`; if `quick`, on fewer of them."""
+        raise NotImplementedError
+
+
+def at_most(count: int, of: np.ndarray) -> np.ndarray:
+    """Return all of `of`, or the same random part of it each time, in order."""
+    if len(of) <= count:
+        return of
+    return of[np.sort(np.random.default_rng(0).choice(len(of), count, replace=False))]

@@ -1,0 +1,78 @@
+"""Rank every item for each user, apart from those that the user is known to have."""
+
+import numpy as np
+from numpy import ndarray
+
+from transgnn.execution.shards import ranges
+from transgnn.graph.features import positions
+from transgnn.graph.split import Split
+from transgnn.graph.store import Adjacency, Graph
+from transgnn.preprocess.rescore import keep_best
+from transgnn.preprocess.space import unit_rows
+from transgnn.tasks.edges import EdgeTask, at_most
+
+MAX_PAIRS, QUICK_PAIRS = 2**35, 2**29  # of a user and an item that are scored
+MIN_USERS = 2**11  # ranked for, however many items there are
+USERS_AT_ONCE, ITEMS_AT_ONCE = 2**9, 2**13
+
+
+class Recommendation(EdgeTask):
+    baseline = "popularity"
+
+    @property
+    def monitor(self) -> str:  # type: ignore[override]
+        return f"recall@{self.settings.k}"
+
+    def rank(
+        self, graph: Graph, part: Split, embeddings: ndarray | None, quick: bool = False
+    ) -> dict[str, float]:
+        edges, k = graph.held_out(part), self.settings.k
+        most = (QUICK_PAIRS if quick else MAX_PAIRS) // len(graph.ends[1])
+        users = at_most(max(most, MIN_USERS), np.unique(edges[:, 0]))
+        if not len(users):
+            return {}
+        also_seen = graph.held_out(Split.VAL)[: None if part == Split.TEST else 0]
+        seen, wanted = _rows(also_seen, graph.num_nodes), _rows(edges, graph.num_nodes)
+        recall = ndcg = 0.0
+        gains = 1 / np.log2(np.arange(k) + 2)
+        for chunk in ranges(range(len(users)), USERS_AT_ONCE):
+            some = users[chunk]
+            best = best_items(graph, embeddings, some, k, seen)
+            row, item = _entries(wanted, some)
+            keys = (np.arange(len(some))[:, None] << 32) + best
+            hits, counts = np.isin(keys, (row << 32) + item), np.bincount(row)
+            recall += (hits.sum(1) / counts).sum()
+            ndcg += (hits @ gains / gains.cumsum()[counts.clip(max=k) - 1]).sum()
+        return {f"recall@{k}": float(recall / len(users)), f"ndcg@{k}": float(ndcg / len(users))}
+
+
+def best_items(
+    graph: Graph, embeddings: ndarray | None, users: ndarray, k: int, also_seen: Adjacency
+) -> ndarray:
+    """Return [users, k] unseen items, by cosine or else popularity; ties go by id, -1 pads."""
+    seen = [_entries(edges, users) for edges in (graph.incoming, also_seen)]
+    row, item = map(np.concatenate, zip(*seen, strict=True))
+    best, top = np.empty((len(users), 0), np.int32), np.empty((len(users), 0), np.float32)
+    for items in ranges(graph.ends[1], ITEMS_AT_ONCE):
+        if embeddings is None:
+            degree = np.diff(graph.incoming.ptr[items.start : items.stop + 1])
+            scores = np.tile(degree.astype(np.float32), (len(users), 1))
+        else:
+            scores = (
+                unit_rows(embeddings[users]) @ unit_rows(embeddings[items.start : items.stop]).T
+            )
+        here = (item >= items.start) & (item < items.stop)
+        scores[row[here], item[here] - items.start] = -np.inf
+        numbers = np.broadcast_to(np.arange(items.start, items.stop, dtype=np.int32), scores.shape)
+        best, top = keep_best(users, np.hstack([best, numbers]), np.hstack([top, scores]), k)
+    return best
+
+
+def _rows(edges: ndarray, num_nodes: int) -> Adjacency:
+    return Adjacency(np.searchsorted(edges[:, 0], np.arange(num_nodes + 1)), edges[:, 1])
+
+
+def _entries(edges: Adjacency, users: ndarray) -> tuple[ndarray, ndarray]:
+    """Return the position in `users` and the item of each of their edges."""
+    ptr, at = positions(edges.ptr, users)
+    return np.arange(len(users)).repeat(np.diff(ptr)), edges.indices[at]
