@@ -68,6 +68,7 @@ def test_a_run_learns_and_exports_every_node_once(tables, monkeypatch):
     tables.nodes.loc[11, ["a", "b", "c"]] = [np.nan, 0, 0]
     metrics = tables.run("train.epochs=30", "export.samples=true")
     assert metrics == json.loads((tables.output / "metrics.json").read_text())
+    assert metrics["baselines"]["majority"]["test"]["accuracy"] == 0.5
     assert metrics["test"]["accuracy"] > 0.9
     assert metrics["samples"] == {"recall": 1, "exact_hops": 1}
     assert metrics["attention"]["homophily"] == 1

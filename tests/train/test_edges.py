@@ -1,0 +1,88 @@
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import torch
+
+from edge_graphs import pipeline
+from small_graphs import ALONE, CPU, random_edges, scratch
+from trainers import continued, in_group, observe, started
+from transgnn.train.edge_schedule import EdgeEpoch
+
+EDGES = random_edges(50, 200)
+SMALL = (
+    "loader.batch_size=41",
+    "task.negatives=9",
+    "task.val_share=0.2",
+    "train.refresh_share=100",
+)
+
+
+def case(*overrides, edges=EDGES):
+    made = pipeline(edges, *SMALL, *overrides)
+    return made.config, made.prepared
+
+
+@pytest.mark.parametrize("fanout", ["[-1,-1,-1]", "[3,3]"])
+@pytest.mark.parametrize("more", ["data.directed=true", "model.gnn=gat", "encodings.kinds=[hops]"])
+def test_a_steps_edges_reach_none_of_its_layers_but_all_others_do(fanout, more):
+    config, prepared = case("task.kind=link", f"loader.fanout={fanout}", "samples.k=12", more)
+    loader = started(config, prepared).loader
+    lesson = EdgeEpoch(config, 0, prepared.graph, ALONE, CPU)[0]
+    ends = lesson.seeds[lesson.rows][: 2 * len(lesson.answers)].view(2, -1).T.tolist()
+    predicted = {frozenset(pair) for pair in ends}
+
+    def read(hidden):
+        blocks, found = loader.batch(lesson.seeds, lesson.key, hidden=hidden).blocks, []
+        for below, block in pairwise(blocks):
+            present = block.table.index >= 0
+            targets = block.nodes[block.table.owners()][present].tolist()
+            sources = below.nodes[block.table.index[present]].tolist()
+            found.append(set(map(frozenset, zip(targets, sources, strict=True))))
+        return found
+
+    with_all, hidden = read(None), read(lesson.hidden)
+    assert all(pairs & predicted for pairs in with_all)
+    assert not any(pairs & predicted for pairs in hidden)
+    assert hidden[-1] == with_all[-1] - predicted
+
+
+def test_a_user_with_all_items_but_one_gets_that_one_and_a_user_with_all_gets_none():
+    edges = [(user, item) for user in (0, 1) for item in range(6) if (user, item) != (0, 4)]
+    config, prepared = case(
+        "task.kind=recommendation", "task.val_share=0", "task.test_share=0", edges=edges
+    )
+    lesson = EdgeEpoch(config, 0, prepared.graph, ALONE, CPU)[0]
+    users, _, pool = lesson.seeds[lesson.rows].split([11, 11, 6])
+    negatives = {
+        (int(user), *pool[~known].tolist())
+        for user, known in zip(users, lesson.answers, strict=True)
+    }
+    assert negatives == {(0, 2 + 4), (1,)}
+    assert np.isfinite(observe(config, prepared)[1][-1]["loss"])
+
+
+def test_two_workers_learn_what_one_does():
+    cases = [
+        case("task.kind=link", "loader.fanout=[3,3]"),
+        case("task.kind=recommendation", "task.loss=bpr", "model.kind=lightgcn"),
+        case(
+            "task.kind=embedding",
+            "model.kind=sage",
+            "model.id_embeddings=false",
+            edges=[(0, 1), (2, 2)],
+        ),
+    ]
+    work = [partial(observe, *one) for one in cases]
+    expected = [one() for one in work]
+    for found in in_group(2, work):
+        torch.testing.assert_close(found, expected, atol=2e-3, rtol=1e-3)
+
+
+def test_a_resumed_run_and_the_slowest_tiers_give_the_same_history():
+    config, prepared = case("task.kind=recommendation")
+    whole, folder = continued(config, prepared, scratch(), 4), scratch()
+    continued(config, prepared, folder, 2)
+    assert continued(config, prepared, folder, 4) == whole
+    assert observe(config, prepared, ids="disk", host_rows=20)[1] == whole[:2]
