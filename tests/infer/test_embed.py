@@ -55,7 +55,7 @@ def infer(learner, loader):
         "model.kind=agnn model.input_layer=true",
         "model.kind=sage",
         "model.kind=lightgcn loader.fanout=[3,3,3]",
-        "model.order=GGTG model.gnn=lightgcn loader.fanout=[3,3,3]",
+        "model.order=TGGT model.gnn=lightgcn",
         "model.kind=mlp",
         "model.order=last model.id_embeddings=true model.sample_states=stored",
         "model.order=last model.sample_states=stored",

@@ -21,7 +21,7 @@ from transgnn.storage.folder import Folder
 
 MAX_WIDTH = 256  # wider keys are projected for the index; rescoring uses them whole
 MAX_SCANNED = 2**16  # keys that one query may scan: the cap that keeps the search linear
-ROWS_PER_CELL = 48  # to train the cells' centres
+ROWS_PER_CELL = 32  # to train the cells' centres
 PART_BYTES = 2**29
 PARTS = "index.json"
 CURE = "Use auto, exact, or a factory string such as IVF4096,SQ8."
@@ -66,8 +66,9 @@ def empty_index(factory: str, num_nodes: int, width: int, gpu: bool = False) -> 
     width = _index_width(width)
     if factory == "auto":
         # Four bits for each pair of dimensions is FAISS's fastest scan; rescoring makes up for it.
+        # A graph over the cells finds a node's own without a product with each, which is N^1.5.
         cells, even = 2 * math.isqrt(num_nodes), width + width % 2
-        factory = f"{f'Pad{even},' if width % 2 else ''}IVF{cells},PQ{even // 2}x4fsr"
+        factory = f"{f'Pad{even},' if width % 2 else ''}IVF{cells}_HNSW32,PQ{even // 2}x4fsr"
         factory = f"IVF{cells},SQ8" if gpu else factory  # that scan has no GPU form
     try:
         return faiss.index_factory(width, factory, faiss.METRIC_INNER_PRODUCT)
@@ -102,6 +103,8 @@ def write_index(keys: Features, factory: str, folder: Folder, gpu: bool) -> None
             "Use auto, or a smaller index."
         ) from None
     del training
+    if cells and placed is index:
+        _relink(faiss.downcast_index(cells.quantizer))
     with track("indexing", num_nodes, "nodes") as advance:
         for part in parts:
             placed.reset()
@@ -113,6 +116,16 @@ def write_index(keys: Features, factory: str, folder: Folder, gpu: bool) -> None
                 file.write(faiss.serialize_index(whole).data)  # so that a full disk is an OSError
     starts = [part.start for part in parts]
     folder.write_json(PARTS, {"starts": starts} | _effort(index, num_nodes))
+
+
+def _relink(centres: faiss.Index) -> None:
+    """Build a graph over the cells again on one thread, so that it is the same each time."""
+    if isinstance(centres, faiss.IndexHNSW):
+        vectors, threads = centres.reconstruct_n(), faiss.omp_get_max_threads()
+        centres.reset()
+        faiss.omp_set_num_threads(1)
+        centres.add(vectors)
+        faiss.omp_set_num_threads(threads)
 
 
 def _row_bytes(index: faiss.Index) -> int:
