@@ -28,6 +28,9 @@ def test_links_lead_somewhere(page):
 def test_every_recipe_runs(recipe, tmp_path):
     transgnn.example(tmp_path, nodes=100, features=4)
     data = [f"data.{table}.path={tmp_path / table}.csv" for table in ("nodes", "edges")]
-    short = ("data.nodes.label=topic", f"output={tmp_path}/run", "train.epochs=1")
-    metrics = transgnn.stages.evaluate(recipe, *data, *short)
-    assert 0 <= metrics["test"]["accuracy"] <= 1
+    data += ["data.nodes.label=topic", "data.nodes.features=null"]
+    if "kind: recommendation" in recipe.read_text():
+        data = data[1:2]
+    metrics = transgnn.stages.evaluate(recipe, *data, f"output={tmp_path}/run", "train.epochs=1")
+    scores = (metrics["test"] or metrics["val"]).values()
+    assert 0 <= min(scores) <= max(scores) <= 1

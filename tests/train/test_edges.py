@@ -8,6 +8,7 @@ import torch
 from edge_graphs import pipeline
 from small_graphs import ALONE, CPU, random_edges, scratch
 from trainers import continued, in_group, observe, started
+from transgnn.loader.planner import Budgets, plan_training
 from transgnn.train.edge_schedule import EdgeEpoch
 
 EDGES = random_edges(50, 200)
@@ -86,3 +87,10 @@ def test_a_resumed_run_and_the_slowest_tiers_give_the_same_history():
     continued(config, prepared, folder, 2)
     assert continued(config, prepared, folder, 4) == whole
     assert observe(config, prepared, ids="disk", host_rows=20)[1] == whole[:2]
+
+
+def test_a_hub_does_not_inflate_the_plan():
+    made = pipeline([(0, leaf) for leaf in range(1, 20_000)], "memory.host=256MiB")
+    plan = plan_training(made.config, made.graph, Budgets.measure(made.config, CPU, ALONE))
+    assert made.config.loader.fanout[0] == -1
+    assert plan.sizes.batch < 2**27

@@ -62,8 +62,6 @@ ON_EDGES = {
     "model.hidden": 64,
     "model.dropout": 0.0,
     "train.epochs": 100,
-    "train.patience": 5,
-    "train.lr": 0.003,
     "train.id_lr": 0.3,
 }
 
@@ -111,6 +109,8 @@ def _for_edges(config: Config, traits: Traits) -> dict[str, Any]:
         "model.input_dropout": round(0.5 * min(traits.num_features / WIDE, 1), 1),
         "loader.fanout": [-1, -1] if traits.num_train <= FEW_EDGES else [10, 10],
         "loader.batch_size": min(size, MAX_EDGE_BATCH),
+        "train.lr": 0.0003 if has_ids else 0.003,
+        "train.patience": 10 if traits.num_nodes <= SMALL_GRAPH else 3,
         "export.all_edges": config.task.kind == "embedding",
     }
 

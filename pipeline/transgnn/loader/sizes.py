@@ -91,6 +91,8 @@ def _batch(
     layers = list(reach(config, count, seeds, typical))
     for at, (step, targets, entries, sources) in enumerate(layers):
         width_in = width if at == len(layers) - 1 else hidden
+        if step.reads == "neighbours" and step.fanout < 0:  # no row is read twice
+            entries = min(entries, graph.facts.num_edges + targets)
         heads = model.heads if step.kind in ("gat", "transformer") else 1
         read = 0  # the numbers in what an entry reads
         if step.reads != "nothing":
