@@ -12,7 +12,7 @@ from numpy import ndarray
 
 from transgnn.execution.executor import Executor
 from transgnn.execution.shards import fill
-from transgnn.execution.threads import in_parallel, kernel
+from transgnn.execution.threads import in_parallel, inlined, kernel
 from transgnn.graph.prepared import Prepared
 from transgnn.graph.store import Graph
 from transgnn.kernels.prefetch import CACHE_LINE, prefetch
@@ -21,6 +21,7 @@ from transgnn.storage.folder import Folder
 
 LANDMARKS = 16
 FAR = 255
+GOLDEN = 0x9E3779B9  # spreads consecutive nodes over a hash table
 AHEAD = 32  # rows asked for at once
 TOTAL_WORK = 2**34  # edges read for all pairs together, at worst; small graphs stay exact
 MIN_WORK = 2**10  # for one pair
@@ -106,6 +107,25 @@ def _ask_for_rows(ptr: ndarray, indices: ndarray, nodes: ndarray) -> int:
 
 
 @kernel
+def _node_set(most: int) -> tuple[ndarray, ndarray, ndarray]:
+    """Return room for nodes in order, a hash table of them, and each one's slot in it.
+
+    Unlike a mark for every node, the table stays in the processor's cache on a graph of any size.
+    """
+    size = 2 ** int(np.log2(most) + 3)
+    return np.empty(most, np.int32), np.full(size, -1, np.int32), np.empty(most, np.uint32)
+
+
+@inlined
+def _slot(table: ndarray, node: int) -> int:
+    """Return where the node is in a hash table, or would go."""
+    slot = (node * GOLDEN >> 20) & (len(table) - 1)
+    while table[slot] >= 0 and table[slot] != node:
+        slot = (slot + 1) & (len(table) - 1)
+    return slot
+
+
+@kernel
 def _count(
     start: int,
     stop: int,
@@ -123,15 +143,17 @@ def _count(
     exact: ndarray,
 ) -> None:
     num_nodes = len(in_ptr) - 1
-    depth = np.zeros(num_nodes, np.uint8)  # 1 + hops inside the ball, 0 outside
-    seen = np.zeros(num_nodes, np.bool_)
-    ball = np.empty(min(BALL_SHARE * limit, num_nodes) + 2, np.int32)
-    queue = np.empty(min(limit, num_nodes) + 1, np.int32)
+    ball, in_ball, slots = _node_set(min(BALL_SHARE * limit, num_nodes) + 2)
+    depth = np.empty(len(in_ball), np.uint8)  # by slot
+    queue = _node_set(min(limit, num_nodes) + 2)
     for row in range(start, stop):
         centre = nodes[row]
-        ball[0], depth[centre] = centre, 1
+        slots[0] = _slot(in_ball, centre)
+        ball[0], in_ball[slots[0]], depth[slots[0]] = centre, centre, 0
         radius, rim, size, work = 0, 0, 1, 0
         _ask_for_rows(out_ptr, out_indices, samples[row])
+        for sample in samples[row]:
+            prefetch(to_landmark, max(sample, 0) * to_landmark.shape[1])
         while 2 * radius < max_hops and rim < size:
             work += _ask_for_rows(in_ptr, in_indices, ball[rim:size])
             if work > BALL_SHARE * limit:
@@ -141,27 +163,28 @@ def _count(
             for node in ball[rim:outer]:
                 for e in range(in_ptr[node], in_ptr[node + 1]):
                     neighbour = in_indices[e]
-                    is_new = depth[neighbour] == 0  # no branch: it would be hard to predict
-                    depth[neighbour] += is_new * (radius + 1)
-                    ball[size] = neighbour
-                    size += is_new
+                    slot = _slot(in_ball, neighbour)
+                    if in_ball[slot] < 0:
+                        ball[size], in_ball[slot] = neighbour, neighbour
+                        slots[size], depth[slot] = slot, radius
+                        size += 1
             rim = outer
 
         for column in range(samples.shape[1]):
             sample = samples[row, column]
-            if sample >= 0 and depth[sample]:
-                hops[row, column] = depth[sample] - 1
+            if sample >= 0 and in_ball[_slot(in_ball, sample)] >= 0:
+                hops[row, column] = depth[_slot(in_ball, sample)]
             elif sample >= 0 and rim < size:
                 bound = max_hops + 1
                 for mark in range(to_landmark.shape[1]):
                     through = np.int64(to_landmark[sample, mark]) + from_landmark[centre, mark]
                     bound = min(bound, through)
                 steps, exact[row, column] = _reach_ball(
-                    out_ptr, out_indices, sample, bound - radius, limit, depth, seen, queue
+                    out_ptr, out_indices, sample, bound - radius, limit, in_ball, *queue
                 )
                 hops[row, column] = radius + steps
-        for node in ball[:size]:
-            depth[node] = 0
+        for at in range(size):
+            in_ball[slots[at]] = -1
 
 
 @kernel
@@ -171,15 +194,17 @@ def _reach_ball(
     source: int,
     bound: int,
     limit: int,
-    depth: ndarray,
-    seen: ndarray,
+    in_ball: ndarray,
     queue: ndarray,
+    seen: ndarray,
+    slots: ndarray,
 ) -> tuple[int, bool]:
     """Return the steps from `source` to the ball, or `bound` if no fewer; and if that is sure.
 
     The ball is whole, so the first of its nodes that a search meets lies on its rim.
     """
-    queue[0], seen[source] = source, True
+    slots[0] = _slot(seen, source)
+    queue[0] = seen[slots[0]] = source
     steps, at, size, work, whole = 1, 0, 1, 0, True
     while steps < bound and at < size and whole:
         outer, deeper = size, steps + 1 < bound
@@ -193,14 +218,15 @@ def _reach_ball(
             work += last - first
             for e in range(first, last):
                 neighbour = indices[e]
-                if depth[neighbour]:
+                if in_ball[_slot(in_ball, neighbour)] >= 0:
                     bound, whole = steps, True
                     break
-                if deeper and not seen[neighbour]:
-                    seen[neighbour] = True
-                    queue[size] = neighbour
-                    size += 1
+                if deeper:
+                    slots[size] = _slot(seen, neighbour)
+                    if seen[slots[size]] < 0:
+                        queue[size] = seen[slots[size]] = neighbour
+                        size += 1
         steps += 1
-    for node in queue[:size]:
-        seen[node] = False
+    for at in range(size):
+        seen[slots[at]] = -1
     return bound, whole
