@@ -1,4 +1,4 @@
-# TransGNN on Gowalla, for a short time on a CPU. Every edge trains, and the last epoch is kept.
+# TransGNN on Gowalla, untuned. Every edge trains, and the last epoch is kept.
 # Pass "data.edges.path=[train.txt, valid.txt]" and data.edges.test=test.txt
 output: ../runs/transgnn-gowalla
 task: {kind: recommendation, val_share: 0}
