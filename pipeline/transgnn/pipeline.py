@@ -69,13 +69,10 @@ class Pipeline:
         return self._infer(self.prepared)
 
     def _infer(self, prepared: Prepared) -> Artifact:
-        make = partial(
-            make_outputs, SavedModel(self.config, prepared, self.model.folder), self.executor
-        )
-        return build(self.folder.artifacts, "outputs", self._reading(prepared), make)
-
-    def _reading(self, prepared: Prepared) -> dict[str, str]:
-        return {"model": self.model.fingerprint, "edges": prepared.graph.facts.digests["edges"]}
+        model = SavedModel(self.config, prepared, self.model.folder)
+        reads = {"model": self.model.fingerprint, "edges": prepared.graph.facts.digests["edges"]}
+        make = partial(make_outputs, model, self.executor)
+        return build(self.folder.artifacts, "outputs", reads, make)
 
     def publish(self, evaluate: bool, export: bool) -> dict[str, Any]:
         """Bring the model to the top of the run's folder; return the metrics if `evaluate`."""

@@ -153,7 +153,14 @@ class Graph:
         """Return each node's `Split`: the user's, or else one drawn from `seed`."""
         if self.folder.exists("split.npy"):
             return self.folder.array("split")
-        return stratified_split(self.labels, seed)
+        if seed not in self._drawn_splits:
+            self._drawn_splits[seed] = stratified_split(self.labels, seed)
+        return self._drawn_splits[seed]
+
+    @cached_property
+    def _drawn_splits(self) -> dict[int, np.ndarray]:
+        """A draw sorts every labelled node, and setting up training asks for it many times."""
+        return {}
 
     def ids(self) -> pa.ChunkedArray:
         return pq.read_table(self.folder.local("ids.parquet"), columns=["id"])["id"]

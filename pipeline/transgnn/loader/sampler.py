@@ -61,7 +61,7 @@ def pair_keys(one: Tensor, other: Tensor) -> Tensor:
 def without(block: Block, hidden: Tensor) -> Block:
     """Mask each entry whose target and node make one of the sorted `pair_keys` in `hidden`."""
     table = block.table
-    keys = pair_keys(block.nodes.repeat_interleave(table.ptr.diff()), table.index)
+    keys = pair_keys(block.nodes[table.owners()], table.index)
     found = hidden[torch.searchsorted(hidden, keys).clamp_(max=len(hidden) - 1)] == keys
     return replace(block, table=replace(table, index=table.index.masked_fill(found, -1)))
 

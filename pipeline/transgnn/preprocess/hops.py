@@ -15,13 +15,13 @@ from transgnn.execution.shards import fill
 from transgnn.execution.threads import in_parallel, inlined, kernel
 from transgnn.graph.prepared import Prepared
 from transgnn.graph.store import Graph
+from transgnn.kernels.draw import GOLDEN
 from transgnn.kernels.prefetch import CACHE_LINE, prefetch
 from transgnn.storage.artifact import Facts
 from transgnn.storage.folder import Folder
 
 LANDMARKS = 16
 FAR = 255
-GOLDEN = 0x9E3779B9  # spreads consecutive nodes over a hash table
 AHEAD = 32  # rows asked for at once
 TOTAL_WORK = 2**34  # edges read for all pairs together, at worst; small graphs stay exact
 MIN_WORK = 2**10  # for one pair
