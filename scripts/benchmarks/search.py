@@ -67,7 +67,7 @@ def main() -> None:
         graph = Graph(store.folder, GraphFacts(**store.facts))
         features = build(root, "structural", {}, lambda into: make_structural(graph, here, into))
         prepared = Prepared(graph, {"structural": features})
-        space = Space(prepared, config.samples, root / "keys")
+        space = Space(prepared, config.samples, root / "keys", range(prepared.graph.num_nodes))
         space.write_keys()
         nodes = np.sort(np.random.default_rng(2).choice(graph.num_nodes, CHECKED, replace=False))
         queries = space.queries(nodes)

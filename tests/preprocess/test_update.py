@@ -20,10 +20,10 @@ def case():
 @pytest.mark.parametrize("similarity", ["dot", "cosine"])
 def test_keeps_the_best_of_old_and_new(case, update, similarity):
     edges, old, states = case
-    incoming, matrix = store(NODES, edges).incoming, adjacency(NODES, edges).toarray()
+    graph, matrix = store(NODES, edges), adjacency(NODES, edges).toarray()
     settings = Samples(update=update, similarity=similarity)
-    parts = [updated_samples(incoming, old, states, r, settings) for r in (range(7), range(7, 40))]
-    walks = walk(incoming, states, np.arange(NODES), settings.walk_length)
+    parts = [updated_samples(graph, old, states, r, settings) for r in (range(7), range(7, 40))]
+    walks = walk(graph.incoming, states, np.arange(NODES), settings.walk_length)
     keys = states / (np.linalg.norm(states, axis=1)[:, None] if similarity == "cosine" else 1)
     for node, found in enumerate(np.concatenate(parts).tolist()):
         new = old[matrix[node] > 0].ravel() if update == "message" else walks[node]

@@ -62,6 +62,15 @@ class GraphFacts(BaseModel):
     digests: dict[str, str]
 
     @property
+    def spans(self) -> list[range]:
+        """Return the nodes of each type."""
+        stops = np.cumsum([*self.node_types.values()] or [self.num_nodes]).tolist()
+        return [range(start, stop) for start, stop in zip([0, *stops], stops, strict=False)]
+
+    def types_of(self, nodes: np.ndarray) -> np.ndarray:
+        return np.searchsorted([span.stop for span in self.spans], nodes, "right")
+
+    @property
     def num_features(self) -> int:
         return sum(len(column.scale) for column in self.columns)
 

@@ -136,8 +136,8 @@ def _update(loader: Loader, tables: Tables, shard: range) -> dict[str, Tensor]:
     """Runs on the CPU, where `tables` must then be."""
     prepared, config = loader.arrays.prepared, loader.config
     old = tables["samples"].numpy() if "samples" in tables else prepared.array("samples")
-    edges, states = prepared.graph.incoming, tables["x"].numpy()
-    made = {"samples": updated_samples(edges, old, states, shard, config.samples)}
+    states = tables["x"].numpy()
+    made = {"samples": updated_samples(prepared.graph, old, states, shard, config.samples)}
     if loader.arrays.hops is not None:
         nodes = np.arange(shard.start, shard.stop)
         made["hops"] = count_hops(prepared, nodes, made["samples"], config.encodings.max_hops)[0]

@@ -38,16 +38,16 @@ def _within_half(x: Tensor, dim: tuple[int, ...]) -> Tensor:
 
 
 @lru_cache(maxsize=1)
-def keys_on_gpu(folder: Folder) -> tuple[Tensor, int]:
+def keys_on_gpu(folder: Folder, span: range) -> tuple[Tensor, int]:
     from transgnn.kernels.top_k_triton import padded
 
-    keys = as_tensor(folder.array("keys")).cuda()
+    keys = as_tensor(folder.array("keys")[span.start : span.stop]).cuda()
     return padded(_within_half(keys, (0, 1))), len(keys)
 
 
-def gpu_candidates(folder: Folder, queries: ndarray, count: int) -> np.ndarray:
+def gpu_candidates(folder: Folder, span: range, queries: ndarray, count: int) -> np.ndarray:
     from transgnn.kernels.top_k_triton import top_k
 
-    keys, num_keys = keys_on_gpu(folder)
+    keys, num_keys = keys_on_gpu(folder, span)
     scaled = _within_half(torch.from_numpy(queries).cuda(), (1,))
     return top_k(scaled, keys, num_keys, min(count, num_keys)).int().cpu().numpy()

@@ -39,34 +39,40 @@ class Search:
 
     def __call__(self, space: Space, nodes: ndarray, queries: ndarray) -> tuple[ndarray, ndarray]:
         if self.method == "index":
-            found = Index(space.folder, self.faiss_gpu).candidates(
-                queries, self.probes, self.candidates
-            )
-            found = np.hstack([found, nearby(space.prepared.graph.incoming, nodes, self.nearby)])
+            index = Index(space.index_folder, self.faiss_gpu)
+            found = index.candidates(queries, self.probes, self.candidates)
         elif self.method == "gpu":
-            found = gpu_candidates(space.folder, queries, self.candidates)
+            found = gpu_candidates(space.folder, space.span, queries, self.candidates)
         else:
-            found = exact_candidates(space.keys(), queries, self.candidates, self.faiss_gpu)
-        return space.best(nodes, queries, found)
+            found = exact_candidates(space.searched(), queries, self.candidates, self.faiss_gpu)
+        # A missing result, -1, then lies just before the span, and so is dropped.
+        found = found + space.span.start
+        near = nearby(space.prepared.graph.incoming, nodes, self.nearby)
+        return space.best(nodes, queries, np.hstack([found, near]))
 
 
 def make_samples(prepared: Prepared, config: Config, executor: Executor, folder: Folder) -> Facts:
-    space = Space(prepared, config.samples, folder / SCRATCH)
+    """Search each node type apart. Return the largest one's search, with the recall over all."""
+    graph, searches = prepared.graph, []
     try:
-        search = executor.call("preprocess", partial(_set_up, space, config))
-        work = partial(_shard, space, search)
-        fill(executor, "preprocess", "samples", work, prepared.graph.num_nodes, folder)
+        for span in filter(None, graph.facts.spans):
+            space = Space(prepared, config.samples, folder / SCRATCH, span)
+            searches.append((space, executor.call("preprocess", partial(_set_up, space, config))))
+        fill(executor, "preprocess", "samples", partial(_shard, searches), graph.num_nodes, folder)
     finally:
         keys_on_gpu.cache_clear()
         read_part.cache_clear()
-    return asdict(search)
+    recall = sum(len(space.span) * search.recall for space, search in searches) / graph.num_nodes
+    return asdict(max(searches, key=lambda pair: len(pair[0].span))[1]) | {"recall": recall}
 
 
 def _set_up(space: Space, config: Config) -> Search:
     space.write_keys()
-    keys, settings, allow_gpu = space.keys(), space.settings, config.train.device != "cpu"
+    keys, settings, allow_gpu = space.searched(), space.settings, config.train.device != "cpu"
     exact = Search("exact", settings.k + 1, faiss_gpu=allow_gpu and has_gpus())
-    if settings.index in ("auto", "exact") or not settings.k:
+    # An index that suits the large types cannot be trained on a small one.
+    is_minor = len(space.span) <= min(ALWAYS_EXACT, space.prepared.graph.num_nodes - 1)
+    if settings.index in ("auto", "exact") or not settings.k or is_minor:
         num_nodes, width = keys.shape
         products = num_nodes**2 * max(width, 64)
         if num_nodes <= ALWAYS_EXACT or products <= EXACT_PRODUCTS or not settings.k:
@@ -78,15 +84,19 @@ def _set_up(space: Space, config: Config) -> Search:
             exact.faiss_gpu and products <= GPU_SPEED * EXACT_PRODUCTS
         ):
             return exact
-    if not space.folder.exists("search.json"):
-        write_index(keys, settings.index, space.folder, exact.faiss_gpu)
-        space.folder.write_json("search.json", asdict(_tune(space, exact)))
-    return Search(**space.folder.read_json("search.json"))
+    folder = space.index_folder
+    if not folder.exists("search.json"):
+        write_index(keys, settings.index, folder, exact.faiss_gpu)
+        folder.write_json("search.json", asdict(_tune(space, exact)))
+    return Search(**folder.read_json("search.json"))
 
 
-def _shard(space: Space, search: Search, shard: range) -> dict[str, ndarray]:
-    width = max(space.keys().shape[1], 4 * (search.candidates + search.nearby))
-    found = [search(space, nodes, space.queries(nodes)) for nodes in chunks(shard, width)]
+def _shard(searches: list[tuple[Space, Search]], shard: range) -> dict[str, ndarray]:
+    found = []
+    for space, search in searches:
+        width = max(space.keys().shape[1], 4 * (search.candidates + search.nearby))
+        own = range(max(shard.start, space.span.start), min(shard.stop, space.span.stop))
+        found += [search(space, nodes, space.queries(nodes)) for nodes in chunks(own, width)]
     samples, scores = map(np.concatenate, zip(*found, strict=True))
     return {"samples": samples, "scores": scores}
 
@@ -101,9 +111,10 @@ def recall_by_row(scores: ndarray, true_scores: ndarray) -> ndarray:
 
 def _recall_meter(space: Space, exact: Search) -> Callable[[Search], ndarray]:
     """Return a function that gives a search's recall on each of some random nodes."""
-    num_nodes, width = space.keys().shape
+    num_nodes, width = space.searched().shape
     rows = min(num_nodes, RECALL_ROWS, max(8 * CHUNK_VALUES // width, 100))
     nodes = np.sort(np.random.default_rng(1).choice(num_nodes, rows, replace=False))
+    nodes += space.span.start
     queries = space.queries(nodes)
     truth = exact(space, nodes, queries)[1]
     return lambda search: recall_by_row(search(space, nodes, queries)[1], truth)
@@ -111,7 +122,7 @@ def _recall_meter(space: Space, exact: Search) -> Callable[[Search], ndarray]:
 
 def _tune(space: Space, exact: Search) -> Search:
     """Raise whichever part of the effort helps most, until the recall is met or capped."""
-    k, max_probes = space.settings.k, Index(space.folder).max_probes
+    k, max_probes = space.settings.k, Index(space.index_folder).max_probes
     measure, most = _recall_meter(space, exact), MAX_CANDIDATES_PER_SAMPLE * k + 32
     search = replace(exact, method="index", candidates=2 * k + 1, probes=min(2, max_probes))
     recall = measure(search)

@@ -17,7 +17,8 @@ from transgnn.storage.folder import Folder
 
 def make_similarity(prepared: Prepared, executor: Executor, folder: Folder) -> Facts:
     # Always the cosine: an unbounded score would saturate the softmax from the first step.
-    space = Space(prepared, Samples(similarity="cosine"), folder / SCRATCH)
+    everyone = range(prepared.graph.num_nodes)
+    space = Space(prepared, Samples(similarity="cosine"), folder / SCRATCH, everyone)
     executor.call("preprocess", space.write_keys)
     work = partial(_similarity, space)
     fill(executor, "preprocess", "similarity", work, prepared.graph.num_nodes, folder)

@@ -34,6 +34,18 @@ class Space:
     prepared: Prepared
     settings: Samples
     folder: Folder
+    span: range  # the nodes that may be samples: those of one type
+
+    @property
+    def index_folder(self) -> Folder:
+        return self.folder / f"index-{self.span.start}"
+
+    def searched(self) -> Features:
+        """Return the keys of `span`, without a copy."""
+        keys, span = self.keys(), self.span
+        if isinstance(keys, SparseFeatures):
+            return replace(keys, ptr=keys.ptr[span.start : span.stop + 1])
+        return keys[span.start : span.stop]
 
     def keys(self) -> Features:
         x, stored = self.prepared.features, self.folder.array("keys")
@@ -77,4 +89,5 @@ class Space:
 
     def best(self, nodes: ndarray, queries: ndarray, found: ndarray) -> tuple[ndarray, ndarray]:
         """Return the k best of the candidates `found` and their exact scores."""
+        found = np.where((found >= self.span.start) & (found < self.span.stop), found, -1)
         return keep_best(nodes, found, table_products(queries, self.keys(), found), self.settings.k)

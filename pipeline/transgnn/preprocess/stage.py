@@ -59,6 +59,8 @@ def preprocess(config: Config, graph: Graph, root: Folder, executor: Executor) -
         search = dump(config.samples, exclude={"update", "walk_length"})
         if config.samples.similarity == "dot":  # it undoes the scaling, so it depends on it
             search["scaling"] = [[part.shift, part.scale] for part in graph.facts.columns]
+        if graph.facts.node_types:
+            search["types"] = list(graph.facts.node_types.values())
         make = partial(make_samples, prepared, config, executor)
         add("samples", edges | features | search, make)
         _warn_of_low_recall(prepared.parts["samples"].facts["recall"], config.samples.recall)
