@@ -1,6 +1,6 @@
-# TransGNN on Gowalla, untuned. Every edge trains, and the last epoch is kept.
+# TransGNN on Gowalla. The settings were chosen on a validation split, whose edges now train too.
 # Pass "data.edges.path=[train.txt, valid.txt]" and data.edges.test=test.txt
 output: ../runs/transgnn-gowalla
-task: {kind: recommendation, val_share: 0}
+task: {kind: recommendation, val_share: 0, item_length: 0.35}
 loader: {batch_size: 16384}
-train: {epochs: 12, id_lr: 0.5}
+train: {epochs: 30, id_lr: 0.5}

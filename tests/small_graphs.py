@@ -4,6 +4,7 @@ import tempfile
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import torch
 from scipy import sparse
 
@@ -11,7 +12,9 @@ from transgnn.config.defaults import Traits, resolve
 from transgnn.config.load import load_config
 from transgnn.execution.executor import Executor
 from transgnn.execution.group import Group
-from transgnn.graph.store import FeatureColumn, Graph, GraphFacts, digest
+from transgnn.graph.columns import FeatureColumn
+from transgnn.graph.store import Graph, GraphFacts, digest
+from transgnn.kernels.strings import hashes
 from transgnn.loader.loader import Loader
 from transgnn.loader.planner import Budgets, plan_training
 from transgnn.models.learner import Learner
@@ -81,6 +84,7 @@ def store(
     else:
         folder.save("features", x)
     folder.save("labels", labels)
+    folder.save("hashes", hashes(pa.array(map(str, range(num_nodes)))))
     if split is not None:
         folder.save("split", np.asarray(split, np.int8))
     zeros, ones = [0.0] * x.shape[1], [1.0] * x.shape[1]
@@ -88,11 +92,15 @@ def store(
         num_nodes=num_nodes,
         num_edges=incoming.nnz,
         directed=directed,
-        columns=[FeatureColumn(name="x", kind="vector", shift=zeros, scale=ones, fill=zeros)],
+        columns=[
+            FeatureColumn(
+                name="x", kind="vector", width=x.shape[1], shift=zeros, scale=ones, fill=zeros
+            )
+        ],
         sparse=is_sparse,
         classes=[0, 1, 2],
         label_type="int64",
-        digests={"edges": digest(incoming.indices), "features": digest(x), "labels": ""},
+        digests={"edges": digest(incoming.indices), "features": digest(x), "labels": "", "ids": ""},
     )
     return Graph(folder, facts)
 

@@ -24,7 +24,7 @@ def test_results_go_to_standard_output_and_progress_to_standard_error(command, t
     status, out, err = command("run", "graph/config.yaml", "train.epochs=2", "output=out")
     assert status == 0
     names = [line.partition(":")[0] for line in out.splitlines()]
-    assert names == ["val", "test", "embeddings", "predictions"]
+    assert names == ["val", "test", "embeddings", "predictions", "index", "report"]
     assert f"embeddings: {tmp_path}/out/embeddings" in out
     assert "model: done" in err
     assert "\x1b" not in err

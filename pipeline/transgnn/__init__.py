@@ -1,6 +1,7 @@
 """Trained graph models and node embeddings from tables.
 
-The public API is what `__all__` lists, here and in `transgnn.stages`. The rest may change.
+The public API is what `__all__` lists, here, in `transgnn.stages` and in `transgnn.pyg`. The rest
+may change.
 """
 
 from importlib import import_module
@@ -12,8 +13,11 @@ if TYPE_CHECKING:
     from transgnn.config.load import load_config
     from transgnn.config.schema import Config
     from transgnn.errors import InputError, RunError
+    from transgnn.infer.search import recommend, similar
+    from transgnn.ingest.datasets.objects import from_graph
     from transgnn.ingest.example import example
-    from transgnn.stages import run
+    from transgnn.reporting.page import report
+    from transgnn.stages import predict, run
 
 __all__ = [
     "Config",
@@ -22,8 +26,13 @@ __all__ = [
     "Jobs",
     "RunError",
     "example",
+    "from_graph",
     "load_config",
+    "predict",
+    "recommend",
+    "report",
     "run",
+    "similar",
     "stages",
 ]
 
@@ -36,6 +45,11 @@ _HOMES = {
     "example": "ingest.example",
     "load_config": "config.load",
     "run": "stages",
+    "predict": "stages",
+    "from_graph": "ingest.datasets.objects",
+    "recommend": "infer.search",
+    "similar": "infer.search",
+    "report": "reporting.page",
 }
 
 
@@ -43,6 +57,6 @@ def __getattr__(name: str) -> Any:
     """Import on first use, which keeps `transgnn --help` quick."""
     if name in _HOMES:
         return getattr(import_module(f"transgnn.{_HOMES[name]}"), name)
-    if name == "stages":
-        return import_module("transgnn.stages")
+    if name in ("stages", "pyg"):
+        return import_module(f"transgnn.{name}")
     raise AttributeError(f"module 'transgnn' has no attribute {name!r}")

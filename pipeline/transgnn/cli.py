@@ -1,7 +1,8 @@
 """The `transgnn` command: thin calls of the public functions."""
 
+import csv
+import json
 import sys
-from importlib.metadata import version
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -29,6 +30,11 @@ Arguments = Annotated[
     list[str] | None,
     typer.Argument(metavar="[CONFIG.yaml | RUN_FOLDER] [key=value ...]", show_default=False),
 ]
+Run = Annotated[str, typer.Argument(metavar="RUN_FOLDER")]
+Ids = Annotated[list[str], typer.Argument(metavar="ID...")]
+K = Annotated[int, typer.Option("--k", help="Results for each id.")]
+NodeType = Annotated[str | None, typer.Option(help="The ids' node type, where several have them.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tab-separated lines.")]
 
 
 def _config(arguments: list[str] | None) -> "Config":
@@ -47,14 +53,24 @@ def _print_scores(metrics: dict[str, Any]) -> None:
 
 
 def _print_tables(config: "Config") -> None:
-    from transgnn.run_folder import exported_tables
+    from transgnn.run_folder import PAGE, exported_tables
 
-    for table in exported_tables(config):
-        print(f"{table}: {config.output.rstrip('/')}/{table}")
+    for name in (*exported_tables(transgnn.load_config(config.output)), PAGE):
+        print(f"{name.partition('.')[0]}: {config.output.rstrip('/')}/{name}")
+
+
+def _print_matches(matches: list[dict[str, Any]], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(matches, ensure_ascii=False))
+        return
+    rows = ((match["id"], match["neighbor"], f"{match['score']:.4f}") for match in matches)
+    csv.writer(sys.stdout, delimiter="\t", lineterminator="\n").writerows(rows)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(version("transgnn-pipeline"))
         raise typer.Exit
 
@@ -62,7 +78,10 @@ def _print_version(asked: bool) -> None:
 @app.callback()
 def _options(
     _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Show the version and exit."
+        ),
     ] = False,
 ) -> None:
     """Train TransGNN or GAT on a graph in tables, and export node embeddings."""
@@ -111,9 +130,42 @@ def export(arguments: Arguments = None) -> None:
 
 @app.command()
 def check(arguments: Arguments = None) -> None:
-    """Check the config, the inputs, the storage and the cluster."""
-    transgnn.stages.check(_config(arguments))
-    print("ok")
+    """Describe the data or list its problems, and check the storage and the cluster."""
+    found = transgnn.stages.check(_config(arguments))
+    from transgnn.ingest.describe import as_lines
+
+    print(as_lines(found))
+
+
+@app.command()
+def predict(
+    run: Run, settings: Annotated[list[str] | None, typer.Argument(metavar="key=value ...")] = None
+) -> None:
+    """Apply a run's model to a new or grown graph."""
+    from transgnn.config.applied import applying
+
+    _print_scores(transgnn.predict(run, *settings or []))
+    _print_tables(applying(run, settings or []))
+
+
+@app.command()
+def similar(run: Run, ids: Ids, k: K = 10, type: NodeType = None, as_json: AsJson = False) -> None:
+    """Print the nodes whose embeddings are nearest to those of some ids."""
+    _print_matches(transgnn.similar(run, ids, k=k, type=type), as_json)
+
+
+@app.command()
+def recommend(
+    run: Run, ids: Ids, k: K = 10, type: NodeType = None, as_json: AsJson = False
+) -> None:
+    """Print the best items or targets that some ids have no edge to yet."""
+    _print_matches(transgnn.recommend(run, ids, k=k, type=type), as_json)
+
+
+@app.command()
+def report(run: Run) -> None:
+    """Write a run's report.html again."""
+    print(transgnn.report(run))
 
 
 @app.command()

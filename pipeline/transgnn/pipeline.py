@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from transgnn.config.applied import shaped_like
 from transgnn.config.defaults import Traits, has_few_labels, resolve
+from transgnn.config.load import load_config
 from transgnn.config.schema import Config
 from transgnn.execution.executor import Executor
 from transgnn.graph.homophily import adjusted_homophily
@@ -15,25 +17,47 @@ from transgnn.graph.split import Split, labelled_nodes
 from transgnn.graph.store import Graph, GraphFacts
 from transgnn.infer.embed import make_outputs
 from transgnn.infer.export import Export
+from transgnn.infer.formats import write_npy, write_word2vec
+from transgnn.infer.index import write_index
+from transgnn.ingest.datasets.stage import as_tables
+from transgnn.ingest.describe import describe
 from transgnn.ingest.stage import ingest
 from transgnn.models.learner import SavedModel
 from transgnn.preprocess.stage import preprocess, visible_graph
 from transgnn.progress import say, warn
-from transgnn.run_folder import RunFolder, exported_tables
+from transgnn.reporting.diagnostics import diagnose
+from transgnn.reporting.page import report
+from transgnn.run_folder import DIAGNOSTICS, RunFolder, exported_tables, finished_run, folders
 from transgnn.storage.artifact import Artifact, build, fingerprint
+from transgnn.storage.folder import Folder
+from transgnn.train.carried import carried_model
 from transgnn.train.stage import check_memory, train
 
-TRAINING_FACTS = ("epochs", "best_epoch", "unreached_nodes")
+TRAINING_FACTS = ("epochs", "best_epoch", "unreached_nodes", "unseen_nodes")
 
 
 class Pipeline:
     def __init__(self, config: Config, folder: RunFolder, executor: Executor) -> None:
         """Ingest, and settle the settings that follow the graph."""
         self.folder, self.executor = folder, executor
-        self.store = ingest(config, folder.prepared, executor)
+        self.earlier: Artifact | None = None  # the model that is applied, or trained further
+        config = self._adopt(config)
+        self.store, config = _ingest(config, self.earlier, folder.prepared, executor)
         self.graph = graph = Graph(self.store.folder, GraphFacts(**self.store.facts))
         self.config = resolve(config, _traits(config, graph))
         folder.begin(self.config)
+
+    def _adopt(self, config: Config) -> Config:
+        if not config.train.init_from:
+            return config
+        trained, self.earlier = finished_run(config.train.init_from, "train.init_from")
+        return shaped_like(config, trained)
+
+    @cached_property
+    def start(self) -> Artifact | None:
+        """The earlier model, with id embeddings for this graph's nodes."""
+        root = self.folder.artifacts
+        return self.earlier and carried_model(self.earlier, self.graph, root, self.executor)
 
     @cached_property
     def prepared(self) -> Prepared:
@@ -62,7 +86,7 @@ class Pipeline:
             check_memory(self.config, self.graph, self.executor)
             live = self.folder.top
         root = self.folder.artifacts
-        return train(self.config, self.seen, self.prepared, root, self.executor, live)
+        return train(self.config, self.seen, self.prepared, root, self.executor, live, self.start)
 
     @cached_property
     def outputs(self) -> Artifact:
@@ -82,11 +106,12 @@ class Pipeline:
             started = time.monotonic()
             staged = [name for name, mark in tables.items() if not self.folder.holds(name, mark)]
             outputs = self.outputs if self.exported is self.prepared else self._infer(self.exported)
-            writer = Export(
-                SavedModel(self.config, self.exported, self.model.folder), outputs.folder
-            )
+            model = SavedModel(self.config, self.exported, self.model.folder)
+            fixed = self.config.task.item_length
+            length = metrics.get("item_length", 0.0 if fixed == "auto" else fixed)
+            writer = Export(model, outputs.folder, length * self.graph.facts.bipartite)
             for name in staged:
-                writer.write(name, self.executor, self.folder.staging(name, tables[name]))
+                self._write(writer, name, self.folder.staging(name, tables[name]))
             if staged:
                 self.folder.state["export_seconds"] = time.monotonic() - started
             metrics["seconds"]["export"] += self.folder.state.get("export_seconds", 0.0)
@@ -99,7 +124,33 @@ class Pipeline:
                 )
             say(f"export: {'wrote ' + ', '.join(staged) if staged else 'up to date'}")
         self.folder.publish(self.config, self.model, metrics, tables, staged)
+        if metrics and export:
+            self._report(bool(staged))
         return metrics or {}
+
+    def _write(self, export: Export, name: str, folder: Folder) -> None:
+        if name == "index":
+            write_index(export, self.executor, folder)
+        elif write := {"npy": write_npy, "word2vec": write_word2vec}.get(name):
+            self.executor.call("export", partial(write, export, folder))
+        else:
+            export.write(name, self.executor, folder)
+
+    def _report(self, has_changed: bool) -> None:
+        top = self.folder.top
+        if has_changed or not top.exists(DIAGNOSTICS):
+            model = SavedModel(self.config, self.prepared, self.model.folder)
+            found = self.executor.call("export", partial(diagnose, model, self.outputs.folder))
+            made = {
+                "graph": self.store,
+                **self.prepared.parts,
+                "model": self.model,
+                "outputs": self.outputs,
+            }
+            costs = {name: [x.seconds, _peak(x)] for name, x in made.items()}
+            facts = {key: self.model.facts.get(key) for key in ("plan", "peak_gpu_bytes")}
+            top.write_json(DIAGNOSTICS, found | facts | {"costs": costs})
+        report(top.url)
 
     def _tables(self) -> dict[str, str]:
         """Return the fingerprint of each table that the config exports."""
@@ -128,6 +179,37 @@ class Pipeline:
                 "export": self.outputs.seconds,
             },
         }
+
+
+def describe_data(config: Config, executor: Executor) -> dict[str, Any]:
+    earlier = None
+    if run := config.trained or config.train.init_from:
+        earlier = finished_run(run, "trained" if config.trained else "train.init_from")[1]
+    store, config = _ingest(
+        config, earlier, folders(config)["prepared"], executor, all_problems=True
+    )
+    graph = Graph(store.folder, GraphFacts(**store.facts))
+    return executor.call("ingest", partial(describe, graph, store.facts, config.seed))
+
+
+def _ingest(
+    config: Config,
+    earlier: Artifact | None,
+    root: Folder,
+    executor: Executor,
+    all_problems: bool = False,
+) -> tuple[Artifact, Config]:
+    """Return the store, and the config with the task that a data set's labels suit."""
+    tabled, trained = (
+        as_tables(config, root, executor),
+        earlier and GraphFacts(**earlier.facts["graph"]),
+    )
+    store = ingest(tabled, root, executor, trained or None, all_problems)
+    return store, load_config(config, f"task.kind={tabled.task.kind}")
+
+
+def _peak(artifact: Artifact) -> int:
+    return max(artifact.peak_bytes, artifact.facts.get("peak_bytes", 0))  # of a training worker
 
 
 def _warn_of_isolated(graph: Graph) -> None:

@@ -6,12 +6,13 @@ from contextlib import suppress
 from functools import partial
 
 from transgnn.cluster.connect import in_job, resolve_address
+from transgnn.config.imported import imported_class
 from transgnn.config.schema import Config
 from transgnn.errors import InputError
 from transgnn.execution.executor import Work
-from transgnn.ingest.edge_files import PARTS
-from transgnn.ingest.files import find_files
-from transgnn.ingest.stage import check_inputs
+from transgnn.ingest.edges.files import PARTS
+from transgnn.ingest.problems import attempt
+from transgnn.ingest.read.files import find_files
 from transgnn.run_folder import RunFolder, folders
 from transgnn.storage.bucket import reaching
 from transgnn.storage.folder import Folder
@@ -26,6 +27,9 @@ def check_files(config: Config) -> None:
         from transgnn.preprocess.index import check_factory
 
         check_factory(config.samples.index)
+    for key, path in (("model.layer", config.model.layer), ("task.custom", config.task.custom)):
+        if path:
+            imported_class(path, key)
     for key, folder in _written(config).items():
         probe = f".check-{uuid.uuid4().hex}"
         try:
@@ -41,7 +45,7 @@ def check_files(config: Config) -> None:
 
 def check_machines(config: Config, stages: Sequence[Work]) -> None:
     """Check that `stages` can run. Where they use Ray, this process must be connected."""
-    if not RunFolder(config).is_empty:
+    if config.trained or not RunFolder(config).is_empty:
         # The model may be up to date, and so need no trainers. If not, training checks for them.
         stages = [stage for stage in stages if stage != "train"]
     if resolve_address(config) != "none":
@@ -69,8 +73,10 @@ def _written(config: Config) -> dict[str, Folder]:
 
 
 def _check_inputs(config: Config, on_cluster: bool) -> None:
-    named = [("data.nodes.path", nodes.path) for nodes in config.data.nodes]
-    named += [(f"data.edges.{name}", getattr(config.data.edges, name)) for name in PARTS]
+    data, of_nodes = config.data, ("path", "feature_files")
+    named = [(f"data.nodes.{key}", getattr(x, key)) for x in data.nodes for key in of_nodes]
+    named += [(f"data.edges.{key}", getattr(x, key)) for x in data.edges for key in PARTS]
+    named += [("data.path", [data.path])] if data.path and not data.dataset else []
     for key, path in ((key, path) for key, paths in named for path in paths):
         if "://" in path:
             try:
@@ -86,4 +92,6 @@ def _check_inputs(config: Config, on_cluster: bool) -> None:
                     f"{key}: the cluster has no {path}, and a job is not sent its data.\n"
                     "Move it to a folder that every node mounts, or to s3://."
                 ) from None
-    check_inputs(config)
+        elif key != "data.path":
+            with attempt():
+                find_files([path], key)

@@ -1,9 +1,10 @@
 """Progress and warnings on standard error: bars on a terminal, plain lines elsewhere."""
 
+import io
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, redirect_stderr
 from typing import Protocol
 
 SECONDS_BETWEEN_LINES = 10.0
@@ -15,6 +16,10 @@ class Advance(Protocol):
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def quietly() -> AbstractContextManager[object]:
+    return redirect_stderr(io.StringIO())
 
 
 def warn(message: str) -> None:

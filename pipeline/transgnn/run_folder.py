@@ -8,20 +8,24 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from transgnn.config.load import to_yaml
+from transgnn.config.load import load_config, to_yaml
 from transgnn.config.schema import Config
 from transgnn.errors import InputError
-from transgnn.storage.artifact import FORMATS, Artifact, check_format
+from transgnn.storage.artifact import FORMATS, Artifact, check_format, find
 from transgnn.storage.cache import Cache
 from transgnn.storage.folder import Folder
+from transgnn.train.history import EVENTS, HISTORY, add_events, read_history
 
 STATE = "run.json"
-TABLES = ("embeddings", "predictions", "samples")
-REPORTS = ("config.yaml", "metrics.json", "history.jsonl")
+TABLES = ("embeddings", "predictions", "samples", "index", "npy", "word2vec")
+DIAGNOSTICS, PAGE = "diagnostics.json", "report.html"
+REPORTS = ("config.yaml", "metrics.json", HISTORY, EVENTS, DIAGNOSTICS, PAGE)
 
 
 def exported_tables(config: Config) -> list[str]:
-    wanted = (True, not config.task.on_edges, config.export.samples)
+    export = config.export
+    wanted = [True, not config.task.on_edges, export.samples, export.index]
+    wanted += [name in export.formats for name in TABLES[4:]]
     return list(itertools.compress(TABLES, wanted))
 
 
@@ -33,6 +37,30 @@ def folders(config: Config) -> dict[str, Folder]:
     return {"output": output, "prepared": prepared}
 
 
+def finished_run(url: str, setting: str) -> tuple[Config, Artifact]:
+    """Return the config and the model that a run's folder shows."""
+    top = Folder(url)
+    state = _read_state(top) if top.exists(STATE) else {"model": None}
+    if not (model := state["model"] and find(top / "artifacts" / f"model-{state['model']}")):
+        raise InputError(
+            f"{setting}: {url} holds no trained model.\nName the output of a finished run, "
+            "with its folder artifacts/."
+        )
+    return load_config(url), model
+
+
+def _read_state(top: Folder) -> dict[str, Any]:
+    try:
+        state = top.read_json(STATE)
+        check_format("run", state["format"], top)
+        return state | {key: state[key] for key in ("model", "tables")}
+    except (ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{top} is damaged: {STATE} cannot be read.\n"
+            "Restore that file, or set output to a new folder."
+        ) from None
+
+
 class RunFolder:
     def __init__(self, config: Config) -> None:
         """This only reads. A caller that goes on to write holds the folder's lock."""
@@ -40,8 +68,7 @@ class RunFolder:
         self.artifacts = self.top / "artifacts"
         self.state: dict[str, Any] = {"format": FORMATS["run"], "model": None, "tables": {}}
         if self.top.exists(STATE):
-            self.state = self.top.read_json(STATE)
-            check_format("run", self.state["format"], self.top)
+            self.state = _read_state(self.top)
         elif foreign := [name for name in (*REPORTS, *TABLES, "previous") if self.top.exists(name)]:
             raise InputError(
                 f"output: {self.top} is not a run's folder, and a run would replace its "
@@ -59,7 +86,8 @@ class RunFolder:
             self.top.write_json(STATE, self.state)
             text = to_yaml(config)
             if self.top.exists("config.yaml") and self.top.read_text("config.yaml") != text:
-                self.top.remove("history.jsonl")  # of an unfinished run, whose folder keeps a copy
+                for name in (HISTORY, EVENTS):  # of an unfinished run, whose folder keeps a copy
+                    self.top.remove(name)
             self._write("config.yaml", text)
 
     def holds(self, table: str, fingerprint: str) -> bool:
@@ -94,7 +122,8 @@ class RunFolder:
         self._record(model, kept)
 
         self._write("config.yaml", to_yaml(config))
-        self._write("history.jsonl", model.folder.read_text("history.jsonl"))
+        self._write(HISTORY, model.folder.read_text(HISTORY))
+        add_events(self.top, read_history(self.top))
         for name in staged:
             files = _sizes(self.staging(name, tables[name]))
             self.state["tables"][name] = {"fingerprint": tables[name], "files": files}

@@ -3,6 +3,7 @@
 All take what `load_config` takes: a config's source, and `key=value` overrides.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from transgnn.execution.executor import Executor, Work
 if TYPE_CHECKING:
     from transgnn.pipeline import Pipeline
 
-__all__ = ["check", "evaluate", "export", "ingest", "preprocess", "run", "train", "tune"]
+__all__ = ["check", "evaluate", "export", "ingest", "predict", "preprocess", "run", "train", "tune"]
 
 _WORK: tuple[Work, ...] = ("ingest", "preprocess", "train", "export")
 
@@ -57,20 +58,37 @@ def run(config: Source = None, *overrides: str) -> dict[str, Any]:
     return export(config, *overrides)
 
 
-def check(config: Source = None, *overrides: str) -> None:
-    """Raise an `InputError` if the inputs, the storage or the cluster would stop a run."""
-    loaded = load_config(config, *overrides)
+def check(config: Source = None, *overrides: str) -> dict[str, Any]:
+    """Check the storage and the cluster, read the data into the store, and describe it.
 
+    An `InputError` lists all the problems in the data.
+    """
+    loaded = load_config(config, *overrides)
     from transgnn.cluster.connect import executor_for
+    from transgnn.ingest.problems import collecting
     from transgnn.preflight import check_files, check_machines
 
-    check_files(loaded)
+    with collecting():
+        check_files(loaded)
     with executor_for(loaded) as executor:
         check_machines(loaded, _WORK)
         if not executor.is_local:
             from transgnn.cluster.gpu_check import check_gpus
 
             check_gpus(loaded, executor)
+        from transgnn.pipeline import describe_data
+
+        return describe_data(loaded, executor)
+
+
+def predict(run: str | os.PathLike[str], *overrides: str) -> dict[str, Any]:
+    """Apply the model in the folder `run` to the graph that `overrides` name, and export it.
+
+    They must set a new `output`. Return what metrics.json holds there.
+    """
+    from transgnn.config.applied import applying
+
+    return export(applying(run, overrides))
 
 
 def tune(config: Source = None, *overrides: str) -> dict[str, Any]:
@@ -95,9 +113,10 @@ def _pipeline(source: Source, overrides: tuple[str, ...], last: Work) -> Iterato
     config = load_config(source, *overrides)
     with _started(config, last) as executor:
         from transgnn.pipeline import Pipeline
+        from transgnn.prediction import Prediction
         from transgnn.run_folder import RunFolder
 
-        yield Pipeline(config, RunFolder(config), executor)
+        yield (Prediction if config.trained else Pipeline)(config, RunFolder(config), executor)
 
 
 @contextmanager
@@ -107,11 +126,13 @@ def _started(config: Config, last: Work) -> Iterator[Executor]:
     Imports wait until here, so that a mistake in the config is reported at once.
     """
     from transgnn.cluster.connect import executor_for
+    from transgnn.ingest.stage import check_inputs
     from transgnn.preflight import check_files, check_machines
     from transgnn.run_folder import folders
     from transgnn.storage.lock import locked
 
     check_files(config)
+    check_inputs(config)
     with locked(folders(config)["output"], wait=False), executor_for(config) as executor:
         check_machines(config, _WORK[: _WORK.index(last) + 1])
         yield executor

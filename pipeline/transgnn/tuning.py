@@ -1,6 +1,5 @@
 """Train the variants of a config on one preprocessing, and write out the best."""
 
-import json
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
@@ -20,7 +19,7 @@ from transgnn.run_folder import RunFolder, folders
 from transgnn.storage.artifact import FORMATS, fingerprint, place
 from transgnn.storage.lock import locked
 from transgnn.tasks.kinds import fit_task, task_for
-from transgnn.train.loop import HISTORY
+from transgnn.train.history import read_history
 from transgnn.train.stage import model_settings
 
 POLL_SECONDS = 0.5
@@ -80,8 +79,8 @@ def _prepare(configs: list[Config], executor: Executor) -> str:
                 )
             )
         _ = pipeline.seen, pipeline.prepared
-    task = task_for(config, graph)
-    fit_task(task, config, graph)
+    task = task_for(pipeline.config, graph)
+    fit_task(task, pipeline.config, graph)
     return f"val_{task.monitor}"
 
 
@@ -89,7 +88,7 @@ def _scores(config: Config, metric: str, executor: Executor) -> Iterator[float]:
     """Train, and yield each epoch's score from the history, where any worker may have put it."""
     with locked(folders(config)["output"], wait=True):
         pipeline = Pipeline(config, RunFolder(config), executor)
-        settings = model_settings(pipeline.config, pipeline.prepared)
+        settings = model_settings(pipeline.config, pipeline.prepared, pipeline.start)
         model = place(pipeline.folder.artifacts, "model", settings)
         trained: Future[Any] = Future()
 
@@ -104,7 +103,7 @@ def _scores(config: Config, metric: str, executor: Executor) -> Iterator[float]:
         seen, ended = 0, False
         while not ended:
             ended = bool(wait([trained], POLL_SECONDS).done)
-            lines = model.read_text(HISTORY).splitlines() if model.exists(HISTORY) else []
-            yield from (json.loads(line)[metric] for line in lines[seen:])
+            lines = read_history(model)
+            yield from (line[metric] for line in lines[seen:])
             seen = len(lines)
         trained.result()

@@ -13,9 +13,6 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from transgnn import stages
 
 CONF = Path(__file__).parents[2] / "conf"
@@ -63,26 +60,16 @@ class Run:
         name = f"{self.graph}-{self.recipe}-{self.overrides}-{self.seed}".replace(" ", "-")
         folder = options.data / "tables" / self.graph
         data = [f"data.{table}.path={folder / table}.parquet" for table in ("nodes", "edges")]
-        data = _proteins(options) if self.graph == "ppi" else [*data, "data.nodes.split=split"]
+        data += ["data.nodes.split=split", "data.nodes.label=label"]
+        if self.graph == "ppi":
+            stem = options.data / "raw" / "ppi" / "node2vec_PPI"
+            data = [f"data.nodes.path={stem}_labels.txt", f"data.edges.path={stem}.edgelist"]
+            data.append("data.nodes.format=lists")
         places = (f"output={options.output / name}", f"prepared={options.output / 'prepared'}")
-        settings = (*data, "data.nodes.label=label", *places, f"seed={self.seed}")
+        settings = (*data, *places, f"seed={self.seed}")
         recipe = CONF / f"{self.recipe}.yaml" if self.recipe else None
         with contextlib.redirect_stderr(io.StringIO()):
             return stages.evaluate(recipe, *settings, *self.overrides.split(), *options.overrides)
-
-
-def _proteins(options: argparse.Namespace) -> list[str]:
-    """Write the protein graph's ragged lines as tables, and return the settings that read them."""
-    raw, settings = options.data / "raw" / "ppi", ["task.kind=multilabel"]
-    for table, file in (("nodes", "node2vec_PPI_labels.txt"), ("edges", "node2vec_PPI.edgelist")):
-        rows = [line.split() for line in (raw / file).read_text().splitlines()]
-        rest = (
-            {"label": [r[1:] for r in rows]} if table == "nodes" else {"to": [r[1] for r in rows]}
-        )
-        path = options.output / f"ppi-{os.getpid()}-{table}.parquet"
-        pq.write_table(pa.table({"id": [row[0] for row in rows]} | rest), path)
-        settings.append(f"data.{table}.path={path}")
-    return settings
 
 
 def score(metrics: dict[str, Any], part: str) -> float:

@@ -19,9 +19,13 @@ SETTINGS = ("memory.host=3GiB", "model.hidden=32", "train.epochs=1", "train.devi
 
 
 def measure(*arguments: str) -> list[float]:
-    """Run a command. Return its seconds, and all its processes' peak anonymous and resident GiB."""
+    return measure_python("-m", "transgnn", *arguments)
+
+
+def measure_python(*arguments: str) -> list[float]:
+    """Run Python. Return its seconds, and all its processes' peak anonymous and resident GiB."""
     started, anonymous, resident = time.monotonic(), 0, 0
-    process = psutil.Popen([sys.executable, "-m", "transgnn", *arguments], stdout=sys.stderr)
+    process = psutil.Popen([sys.executable, *arguments], stdout=sys.stderr)
     family, looked = [process], started
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):

@@ -16,7 +16,7 @@ def test_paths_follow_the_file_and_overrides_the_working_folder(tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     config = load_config("conf/run.yaml", "data.nodes.path=mine.csv")
     assert config.output == f"{tmp_path}/conf/out"
-    assert config.data.edges.path == [f"{tmp_path}/a.csv", "s3://b/c.csv"]
+    assert config.data.edges[0].path == [f"{tmp_path}/a.csv", "s3://b/c.csv"]
     assert config.data.nodes[0].path == [f"{tmp_path}/mine.csv"]
 
 
@@ -47,7 +47,7 @@ def test_names_stay_text_and_numbers_are_read_in_any_notation(tmp_path):
         ("model.order=TT", "has no G"),
         ("epochs", "key=value"),
         ("train.inductive=true", "does not apply to task.kind=embedding"),
-        ("data.nodes={path: n, type: item}", "only for task.kind=recommendation"),
+        ("data.nodes={path: n, type: a, type_column: b}", "Keep one of them"),
         ("data.nodes=[{path: n, labl: x}]", 'Did you mean "label"'),
         ("task={val_share: 0.5, test_share: 0.5}", "leave no edge"),
     ],

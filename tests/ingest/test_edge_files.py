@@ -3,7 +3,7 @@
 import pytest
 
 from transgnn.graph.features import dense
-from transgnn.ingest import lists
+from transgnn.ingest.read import text
 
 WHOLE = ("task.val_share=0", "task.test_share=0")
 SHOP = ("data.nodes=null", "task.kind=recommendation", *WHOLE)
@@ -38,7 +38,7 @@ def bought(graph, messages):
 def test_users_and_items_have_their_own_ids_in_any_form(
     bench, messages, monkeypatch, edges, settings
 ):
-    monkeypatch.setattr(lists, "BLOCK_BYTES", 10)
+    monkeypatch.setattr(text, "BATCH_CHARACTERS", 10)
     graph = bench.graph("", edges, *SHOP, *settings)
     assert graph.facts.node_types == {"user": 3, "item": 3}
     assert bought(graph, messages) == BOUGHT
@@ -68,10 +68,15 @@ def test_each_type_has_its_own_table_and_feature_columns(bench, tmp_path):
         f"{{type: {name}, path: {tmp_path}/{name}s.csv, scaling: none}}"
         for name in ("user", "item")
     )
-    both = bench.graph("", PAIRS, *SHOP, f"data.nodes=[{item}, {user}]")
-    assert dense(both.features).T.tolist() == [[10, 20, 30, 0, 0, 0, 0], [0, 0, 0, 5, 6, 7, 8]]
+    flags = [[1, 1, 1, 0, 0, 0, 0], [0, 0, 0, 1, 1, 1, 1]]
+    both = bench.graph("", PAIRS, *SHOP, f"data.nodes=[{user}, {item}]")
+    assert dense(both.features).T.tolist() == [
+        [10, 20, 30, 0, 0, 0, 0],
+        [0, 0, 0, 5, 6, 7, 8],
+        *flags,
+    ]
     items = bench.graph("", PAIRS, *SHOP, f"data.nodes={item}")
-    assert dense(items.features).T.tolist() == [[0, 0, 0, 5, 6, 7, 8]]
+    assert dense(items.features).T.tolist() == [[0, 0, 0, 5, 6, 7, 8], *flags]
     assert "not an id in" in (
         message := bench.refusal("", PAIRS + "9 5\n", *SHOP, f"data.nodes={item}")
     )

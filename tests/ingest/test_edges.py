@@ -1,7 +1,6 @@
-import numpy as np
 import pytest
 
-from transgnn.ingest import adjacency
+from transgnn.ingest.edges import adjacency, records, sorting
 
 NODES = "id,label,x\na,cat,1\nb,dog,2\nc,cat,6\n"
 DANGLING = "from,to\na,b\n\nb,p-99\nq,a\n"
@@ -24,7 +23,7 @@ def test_added_nodes_are_unlabelled_and_average(bench):
     graph = bench.graph(NODES, DANGLING, "data.edges.unknown=add")
     assert graph.ids().to_pylist() == ["a", "b", "c", "p-99", "q"]
     assert graph.labels.tolist() == [0, 1, 0, -1, -1]
-    np.testing.assert_array_equal(graph.features[3:], 0)
+    assert graph.features[3:].tolist() == [[0, 1], [0, 1]]  # the mean, and the flag
     assert graph.facts.num_edges == 6
 
 
@@ -37,10 +36,15 @@ def test_a_directed_ring_keeps_its_direction(bench, messages):
 
 
 def test_repeats_and_loops_are_dropped_and_counted(bench, capsys, monkeypatch):
-    monkeypatch.setattr(adjacency, "BATCH_EDGES", 2)
+    monkeypatch.setattr(records, "CHUNK_EDGES", 1)
+    monkeypatch.setattr(adjacency, "MAX_SORTED", 2)
+    monkeypatch.setattr(sorting, "STRIDE", 1)
     graph = bench.graph(NODES, "a,b\nb,a\na,b\nc,c\n")
     assert graph.incoming.indices.tolist() == [1, 0]
-    assert "dropped 2 repeated edges and 1 self-loop" in capsys.readouterr().err
+    assert (
+        "merged 2 repeated edges (an edge and its reverse are one), and dropped 1 self-loop"
+        in capsys.readouterr().err
+    )
 
 
 @pytest.mark.parametrize("edges", ["source,target\n", "source,target", {"s": [], "t": []}])

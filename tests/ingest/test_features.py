@@ -4,7 +4,8 @@ import pytest
 
 from transgnn.graph.features import dense
 from transgnn.graph.split import Split, stratified_split
-from transgnn.ingest import features
+from transgnn.ingest.features import dense as reading
+from transgnn.ingest.features import writing
 
 EDGES = "source,target\n"
 AS_GIVEN = "data.nodes.scaling=none"
@@ -80,7 +81,7 @@ def test_parquet_types_and_empty_values(bench, capsys):
         price=pa.array([1, 2, 3]).cast(pa.decimal128(21, 2)),
         v=pa.array([[1, None], None, [3, 4]], pa.large_list(pa.int8())),
         name=pa.array(["x", "y", "z"]).dictionary_encode(),
-        day=pa.array([1, 2, 3], pa.date32()),
+        blob=[b"a", b"b", b"c"],
         nothing=[None] * 3,
         Split=["train", "val", "test"],
     )
@@ -88,9 +89,10 @@ def test_parquet_types_and_empty_values(bench, capsys):
     assert graph.features.tolist() == [[1, 1, 1, 4], [0.5, 2, 2, 4], [0, 3, 3, 4]]
     said = capsys.readouterr().err
     assert 'filled in 4 empty values in "flag", "v"' in said
-    assert 'vectors: "name", "day", "nothing", "Split"' in said
+    assert 'left out, as like an id: "name"' in said
+    assert 'left out, as empty: "nothing"' in said
     assert "data.nodes.split=Split" in said
-    assert '"name" holds neither' in bench.refusal(nodes, EDGES, "data.nodes.features=name")
+    assert '"blob" holds neither' in bench.refusal(nodes, EDGES, "data.nodes.features=blob")
 
 
 def test_a_graph_may_have_no_features(bench):
@@ -106,7 +108,8 @@ def test_standard_scaling_keeps_small_differences_and_constants(bench):
 
 @pytest.mark.parametrize("scaling", ["standard", "l1", "none"])
 def test_words_are_sparse_and_alike_as_columns_or_vectors(bench, words, scaling, monkeypatch):
-    monkeypatch.setattr(features, "CHUNK_VALUES", 500)
+    for module in (reading, writing):
+        monkeypatch.setattr(module, "CHUNK_VALUES", 500)
     expected = {
         "standard": words / np.sqrt((words**2).sum(axis=1).mean()),
         "l1": words / np.maximum(words.sum(axis=1, keepdims=True), 1),

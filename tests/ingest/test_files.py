@@ -44,7 +44,7 @@ def test_urls_are_listed_and_read_through_fsspec(bench):
     config = bench.config(NODES, {"source": ["a", "b"], "target": ["b", "c"]})
     memory, base = fsspec.filesystem("memory"), f"memory://{uuid.uuid4().hex}"
     memory.put(config.data.nodes[0].path[0], f"{base}/nodes/0.csv")
-    memory.put(config.data.edges.path[0], f"{base}/edges.parquet")
+    memory.put(config.data.edges[0].path[0], f"{base}/edges.parquet")
     remote = load_config(config, f"data.nodes.path={base}/nodes", f"data.edges.path={base}/e*")
     assert bench.build(remote).facts == bench.build(config).facts
 

@@ -79,7 +79,7 @@ def test_validation_comes_out_of_the_training_edges(bench):
         (
             "a,b,t\n1,2,5\n2,3,soon",
             "data.edges.time=t",
-            'line 3: column "t" holds "soon", which is not a time',
+            'line 3: column "t" holds "soon", which is not a number',
         ),
         ("a,b,t\n1,2,\n", "data.edges.time=t", 'line 2: column "t" is empty'),
         (
@@ -89,7 +89,7 @@ def test_validation_comes_out_of_the_training_edges(bench):
         ),
         ("a,b,s\n1,2,dev", "data.edges.split=s", "not train, val or test"),
         ("a,b,s\n1,2,test", "data.edges.split=s", "no edge is left to train on"),
-        ("source,target\n", "seed=0", "no edge is left to train on"),
+        ("source,target\na,a\n", "seed=0", "no edge is left to train on"),
         ("1,2\n", "data.edges.time=3", "has 2 columns"),
     ],
 )

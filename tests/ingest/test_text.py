@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from transgnn.ingest import text
+from transgnn.ingest.read import text
 
 NODES = "id,label,x\na,cat,1.5\nb,dog,2\nc,cat,6\n"
 EDGES = "source,target\na,b\nb,c\n"

@@ -19,9 +19,9 @@ def refusal(cluster, *arguments):
     return err
 
 
-def test_a_good_config_passes_and_writes_nothing(config, tmp_path):
-    transgnn.stages.check(config, f"output={tmp_path}")
-    assert list(tmp_path.iterdir()) == []
+def test_a_good_config_passes_and_writes_only_the_store(config, tmp_path):
+    assert transgnn.stages.check(config, f"output={tmp_path}")["isolated_nodes"] == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["prepared"]
 
 
 def test_a_folder_that_cannot_be_written_is_refused(config, tmp_path):

@@ -28,14 +28,16 @@ def test_known_pairs_are_the_edges_and_the_node_itself(matrix, pool):
 
 @given(graphs)
 def test_every_stranger_can_be_drawn_and_nothing_else(matrix):
-    drawn = draw_strangers(rows(matrix), ALL, np.tile(np.arange(50) / 50, (NODES, 1)))
+    drawn = draw_strangers(
+        rows(matrix), ALL, np.tile(np.arange(50) / 50, (NODES, 1)), np.tile([0, NODES], (NODES, 1))
+    )
     for at, known in enumerate(matrix.toarray() + np.eye(NODES)):
         assert set(drawn[at]) == (set(np.flatnonzero(known == 0)) or {-1})
 
 
 def test_strangers_are_equally_likely():
     edges, chances = rows(adjacency(NODES, [(4, 0), (4, 5), (4, 6)])), np.random.default_rng(0)
-    drawn = draw_strangers(edges, ALL[4:5], chances.random((1, 5000)))
+    drawn = draw_strangers(edges, ALL[4:5], chances.random((1, 5000)), np.array([[0, NODES]]))
     assert chisquare(np.unique(drawn, return_counts=True)[1]).pvalue > 0.01
 
 

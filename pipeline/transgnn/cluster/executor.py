@@ -7,6 +7,7 @@ from typing import Any
 import ray
 from ray.exceptions import RayError, RayTaskError
 
+from transgnn import peak
 from transgnn.cluster.relay import Relay, relayed
 from transgnn.cluster.resources import Request, request, require, wait_for_room
 from transgnn.config.schema import Config
@@ -16,8 +17,12 @@ from transgnn.execution.executor import Executor, Item, Result, Stage
 SECONDS_BETWEEN_LOOKS = 5  # at whether the cluster still has a node for the tasks
 
 
-def _each(mailbox: Any, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    return [relayed(mailbox, work, item) for item in items]
+def _each(
+    mailbox: Any, work: Callable[[Item], Result], items: Sequence[Item]
+) -> tuple[list[Result], int]:
+    with peak.measuring() as memory:
+        results = [relayed(mailbox, work, item) for item in items]
+    return results, memory.bytes
 
 
 class RayExecutor(Executor):
@@ -45,7 +50,8 @@ class RayExecutor(Executor):
             while running:
                 finished, _ = ray.wait(list(running), timeout=SECONDS_BETWEEN_LOOKS)
                 if finished:
-                    results = self._results(stage, finished[0])
+                    results, held = self._results(stage, finished[0])
+                    peak.note(held)
                     yield from zip(running.pop(finished[0]), results, strict=True)
                 else:
                     self._require_node(stage, wanted)
@@ -62,7 +68,7 @@ class RayExecutor(Executor):
 
         train(self._config, self._relay, work)
 
-    def _results(self, stage: Stage, finished: Any) -> list[Any]:
+    def _results(self, stage: Stage, finished: Any) -> tuple[list[Any], int]:
         self._relay.flush()
         try:
             return ray.get(finished)

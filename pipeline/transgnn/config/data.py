@@ -1,17 +1,34 @@
 """Where the graph is, and how its tables are read."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, WrapSerializer
+from pydantic import Field, WrapSerializer, model_validator
 
-from transgnn.config.section import Auto, IsPath, Listed, Section
+from transgnn.config.section import Auto, IsPath, Listed, Location, Section
+
+Paths = Annotated[list[str], Listed, IsPath]
+Name = Annotated[str, Field(min_length=1)]
+ColumnKind = Literal["number", "vector", "date", "category", "list", "text", "skip"]
 
 
-class Nodes(Section):
-    path: Annotated[list[str], Listed, IsPath, Field(min_length=1)]
-    """A CSV or Parquet file, a glob, a folder, or a list of them."""
-    type: Literal["user", "item"] | None = None
-    """For recommendation, which nodes the table describes. `data.nodes` may list one of each."""
+class Table(Section):
+    path: Paths = Field(default_factory=list)
+    """A CSV, Parquet or JSON Lines file, a glob, a folder, or a list of them."""
+    format: Literal["table", "lists"] | Auto = "auto"
+    """With `lists`, a line of text is an id and then any number of labels or targets."""
+    header: bool | Auto = "auto"
+    """Whether the first row of a text file names the columns. By default its cells decide."""
+    type: Name | None = None
+    """The type of all the table's rows."""
+    type_column: str | None = None
+    """The column that gives each row's type. Any column is given by name, or by number from 1."""
+    dates: Literal["day-first", "month-first"] | Auto = "auto"
+    """How to read dates such as `01/02/2024`, where the column does not show it."""
+    decimal: Literal["point", "comma"] | Auto = "auto"
+    """The decimal mark of numbers written as text. It settles whether `1,234` is above 1000."""
+
+
+class Nodes(Table):
     id: str | None = None
     """The column of ids. By default the first."""
     label: str | None = None
@@ -19,36 +36,46 @@ class Nodes(Section):
     split: str | None = None
     """A column of `train`, `val`, `test` or nothing. By default a stratified 60/20/20."""
     features: Annotated[list[str], Listed] | None = None
-    """The feature columns. By default every other column of numbers or vectors."""
+    """The feature columns. By default every other column that is not like an id."""
+    kinds: dict[str, ColumnKind] = Field(default_factory=dict)
+    """For a column: `number`, `vector`, `date`, `category`, `list`, `text` or `skip`."""
+    feature_files: Paths = Field(default_factory=list)
+    """More features: `.npy` or sparse `.npz` with a row for each of the table's, or JSON by id."""
+    text_model: Name | None = None
+    """A sentence-transformers model, by name or absolute path. By default words are hashed."""
+    text_width: int = Field(2048, ge=1, le=65536)
+    """The features into which a text column's words are hashed."""
     scaling: Literal["standard", "l1", "none"] = "standard"
     """`standard` fits a scaling, `l1` divides each vector by its sum, `none` keeps the values."""
     precision: Literal["float32", "float16"] = "float32"
     """How dense features are stored. `float16` halves their size and keeps three digits."""
-    decimal: Literal["point", "comma"] | Auto = "auto"
-    """The decimal mark of numbers written as text. It settles whether `1,234` is above 1000."""
     duplicates: Literal["error", "first"] = "error"
     """What to do about an id whose rows differ. Identical rows are always merged."""
 
 
-class Edges(Section):
-    path: Annotated[list[str], Listed, IsPath, Field(min_length=1)]
-    """A CSV or Parquet file, a glob, a folder, or a list of them."""
-    val: Annotated[list[str], Listed, IsPath] = Field(default_factory=list)
+class Edges(Table):
+    val: Paths = Field(default_factory=list)
     """Files of edges that are held out for validation."""
-    test: Annotated[list[str], Listed, IsPath] = Field(default_factory=list)
+    test: Paths = Field(default_factory=list)
     """Files of edges that are held out for the test."""
-    format: Literal["table", "lists"] | Auto = "auto"
-    """Whether a line of text is one edge, or a source and all its targets."""
     source: str | None = None
-    """The column of sources, by name or by number from 1. By default the first."""
+    """The column of sources. By default the first."""
     target: str | None = None
     """The column of targets. By default the second."""
+    source_type: Name | None = None
+    """The sources' node type. By default the one that has the id."""
+    target_type: Name | None = None
+    """The targets' node type."""
+    source_type_column: str | None = None
+    """The column that gives each source's node type."""
+    target_type_column: str | None = None
+    """The column that gives each target's node type."""
+    weight: str | None = None
+    """A column of weights. A heavier edge is drawn more often, and counts for more."""
     split: str | None = None
     """A column of `train`, `val` or `test`. An empty cell means `train`."""
     time: str | None = None
     """A column of numbers or dates. The latest edges are held out, instead of random ones."""
-    header: bool | Auto = "auto"
-    """Whether the first row of a text file names the columns. By default the ids decide."""
     unknown: Literal["error", "drop", "add"] = "error"
     """What to do about an edge to an id that the node table lacks."""
 
@@ -60,7 +87,57 @@ OneOrList = WrapSerializer(
 
 
 class Data(Section):
-    nodes: Annotated[list[Nodes], Listed, OneOrList] = Field(default_factory=list)
-    edges: Edges
+    path: Location | None = None
+    """A whole data set in a graph format, instead of tables."""
+    format: Literal["graphml", "mtx", "npz", "planetoid", "ogb", "pyg"] | Auto = "auto"
+    """`graphml`, `mtx`, `npz`, `planetoid`, `ogb` or `pyg`. By default the files show it."""
+    dataset: Name | None = None
+    """The name of a PyG data set class. Its root is `data.path`."""
+    options: dict[str, Any] = Field(default_factory=dict)
+    """That class's other arguments."""
+    split: Name | None = None
+    """Which of a data set's splits to use: a number from 0, or OGB's name. By default the first."""
+    allow_pickle: bool = False
+    """Whether to load formats that hold pickles, which can run any code."""
     directed: bool = False
     """Whether messages go only from source to target."""
+    reverse: bool = False
+    """Whether a directed graph passes messages against its edges too, as types of their own."""
+    nodes: Annotated[list[Nodes], Listed, OneOrList] = Field(default_factory=list)
+    edges: Annotated[list[Edges], Listed, OneOrList] = Field(default_factory=list)
+
+    @property
+    def one_way(self) -> bool:
+        return self.directed and not self.reverse
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> "Data":
+        tables: list[Table] = [*self.nodes, *self.edges]
+        if self.path and any(table.path for table in tables):
+            raise ValueError("data.path and a table's path are both set.\nKeep one of them")
+        absent = {
+            "data.edges.path": not self.edges or not all(table.path for table in self.edges),
+            "data.nodes.path": not all(table.path or table.feature_files for table in self.nodes),
+        }
+        for key in filter(absent.get, () if self.path else absent):
+            raise ValueError(f"{key} is not set.\nAdd it to the config, or pass {key}=..")
+        if self.reverse and not self.directed:
+            raise ValueError("data.reverse is for directed graphs.\nSet data.directed=true too")
+        if sum(table.label is not None for table in self.nodes) > 1:
+            raise ValueError(
+                "several tables in data.nodes have a label, but a run predicts one column.\n"
+                "Keep one, or list the files under one path"
+            )
+        for table in tables:
+            key = "data.nodes" if isinstance(table, Nodes) else "data.edges"
+            for name in ("type", "source_type", "target_type"):
+                if getattr(table, name, None) and getattr(table, f"{name}_column"):
+                    raise ValueError(f"{key} has {name} and {name}_column.\nKeep one of them")
+        for table in self.edges:
+            if table.split and (table.val or table.test):
+                raise ValueError(
+                    "data.edges.split and files of held-out edges are both given.\nKeep one of them"
+                )
+        if len({table.time is None for table in self.edges}) > 1:
+            raise ValueError("only some tables in data.edges have a time.\nGive all one, or none")
+        return self

@@ -4,11 +4,12 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, Field
 
-from transgnn.config.section import Auto, Listed, Section
+from transgnn.config.section import Auto, Listed, Location, Section
 
 Positive = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Amount = Annotated[float, Field(ge=0)]
+ImportPath = Annotated[str, Field(pattern=r"^\w+(\.\w+)*[.:]\w+$")]
 GnnKind = Literal["gat", "agnn", "gcn", "sage", "lightgcn"]
 NodeTask = Literal["classification", "multilabel", "regression"]
 EdgeTask = Literal["link", "recommendation", "embedding"]
@@ -32,6 +33,8 @@ class Task(Section):
     `recommendation`, `embedding`. `auto` is the first with a label column, else the last."""
     class_weights: Literal["none", "balanced"] = "none"
     """`balanced` makes each class count equally in the loss, however rare it is."""
+    log_scale: bool = False
+    """Whether regression learns, and is scored on, log(1 + label). Predictions keep the unit."""
     val_share: Share = 0.05
     """The share of the edges that is held out for validation, where none is given."""
     test_share: Share | Auto = "auto"
@@ -42,6 +45,10 @@ class Task(Section):
     """Random targets in a step, which all its edges share as negatives."""
     temperature: Annotated[float, Field(ge=0.02)] | Auto = "auto"
     """What the loss divides cosines by. `auto` follows the graph's density."""
+    item_length: Annotated[float, Field(ge=0, le=1)] | Auto = "auto"
+    """An item's cosine is multiplied by its length to this power. `auto` chooses on validation."""
+    custom: ImportPath | None = None
+    """Your own class with a `loss` or `metrics`, as `module:Class`. See [Python](python.md)."""
     k: int = Field(20, ge=1, le=1000)
     """The k of recall@k, ndcg@k and hits@k."""
 
@@ -89,6 +96,8 @@ class Model(Section):
     """Attention heads. They share `hidden`, so they must divide it."""
     gnn: Literal[GnnKind, "mlp", "auto"] = "auto"
     """The GNN layer inside TransGNN. `mlp` ignores the edges."""
+    layer: ImportPath | None = None
+    """Your own GNN layer or one of PyG's, as `module:Class`, instead of those."""
     order: str = Field("auto", pattern=r"^(auto|alternate|ends|first|last|none|[TG]+)$")
     """Where Transformer layers go: `alternate`, `ends`, `first`, `last`, `none`, or as `TGGT`."""
     start: Literal["gentle", "plain"] = "gentle"
@@ -143,6 +152,8 @@ class Train(Section):
     """Weight of the loss that makes two noisy predictions for an unlabelled node agree."""
     detach_last: bool | Auto = "auto"
     """Whether a final Transformer layer learns apart from those below it, at a fixed share."""
+    init_from: Location | None = None
+    """A run whose weights, transforms and id embeddings training starts from."""
     inductive: bool = False
     """Whether training is kept from seeing any validation or test node."""
     refresh_share: float = Field(0.5, gt=0)
@@ -158,5 +169,9 @@ class Train(Section):
 class Export(Section):
     samples: bool = False
     """Whether to write the offline top k too."""
+    index: bool = True
+    """Whether to write the FAISS index that `similar` and `recommend` read."""
+    formats: Annotated[list[Literal["npy", "word2vec"]], Listed] = Field(default_factory=list)
+    """Other forms of the embeddings, beside Parquet: `npy`, `word2vec`."""
     all_edges: bool | Auto = "auto"
     """Whether the exported embeddings read the held-out edges too. By default for `embedding`."""

@@ -19,6 +19,7 @@ from transgnn.errors import InputError, suggestion
 
 Source = Config | Mapping[str, Any] | str | os.PathLike[str] | None
 
+RECIPES = Path(__file__).parents[1] / "recipes"
 SECRET_IN_URL = re.compile(r"://[^/@:]+:[^@]*@|[?&](x-\w+-)?sig(nature)?=", re.IGNORECASE)
 
 
@@ -43,8 +44,8 @@ for _tag in ("bool", "int", "float", "timestamp"):
 def load_config(source: Source = None, *overrides: str) -> Config:
     """Return the config in `source` with `overrides`, such as "train.lr=0.01", applied.
 
-    `source` is a YAML file, a run's folder, a mapping, a `Config` or None. Relative paths in a
-    file are relative to that file; all others are relative to the working folder.
+    `source` is a YAML file, a run's folder, a recipe's name, a mapping, a `Config` or None.
+    Relative paths in a file are relative to that file, and others to the working folder.
     """
     origin = ""
     if isinstance(source, Config):
@@ -83,6 +84,11 @@ def takes_fractions(key: str) -> bool:
 def _read(source: str) -> tuple[dict[str, Any], str]:
     from transgnn.storage.folder import Folder
 
+    recipes = {file.stem: file for file in RECIPES.glob("*.yaml")}
+    if source in recipes and not Path(source).exists():
+        tree = yaml.load(recipes[source].read_bytes(), _Yaml)
+        _anchor_paths(tree, Config, str(Path.cwd() / "conf"))  # as if this were a checkout
+        return tree, source
     source = _located(source, str(Path.cwd()), "the config's URL")
     parent, _, name = source.rpartition("/")
     origin = source
@@ -94,7 +100,7 @@ def _read(source: str) -> tuple[dict[str, Any], str]:
     except OSError as error:
         raise InputError(
             f"{origin} cannot be read ({error.strerror or error}).\n"
-            "Name a YAML file or a run's folder; `transgnn example FOLDER` writes a config."
+            "Name a YAML file, a run's folder or a recipe; `transgnn example` writes a config."
         ) from None
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
@@ -126,15 +132,35 @@ def _override(tree: dict[str, Any], override: str) -> None:
                 'Quote it for the shell, as in "loader.fanout=[10, 10]".'
             ) from None
     *parents, last = key.split(".")
-    for name in parents:
+    if key.startswith("data.nodes.kinds."):  # a column's name may hold a dot
+        *parents, last = key.split(".", 3)
+    while parents:
+        name = parents.pop(0)
         if isinstance(tree.get(name), list) and tree[name]:
-            raise InputError(f"{key}: {name} is a list.\nChange it in the file, or set it whole.")
+            tree = _one_of(tree[name], parents, f"{key}: {name}")
+            continue
         if not isinstance(tree.get(name), dict):
             tree[name] = {}
         tree = tree[name]
     if isinstance(value, dict) and isinstance(tree.get(last), dict):
         value = tree[last] | value
     tree[last] = value
+
+
+def _one_of(tables: list[Any], names: list[str], place: str) -> dict[str, Any]:
+    """Return the table that the first of `names` picks, by type or number, and remove that name."""
+    if not all(isinstance(table, dict) for table in tables):
+        raise InputError(f"{place} is a list.\nChange it in the file, or set it whole.")
+    for at, table in enumerate(tables):
+        if names and names[0] in (table.get("type"), str(at + 1)):
+            names.pop(0)
+            return table
+    if len(tables) == 1:
+        return tables[0]
+    raise InputError(
+        f"{place} is a list of tables.\nPick one by its type or its number from 1, as in "
+        "data.nodes.1.path=..., or set the list whole."
+    )
 
 
 def _parts(annotation: Any) -> Iterator[Any]:
@@ -208,9 +234,9 @@ def _explain(error: ValidationError, origin: str, overridden: list[str]) -> str:
         hint = f'Did you mean "{elsewhere[0]}"?' if elsewhere else suggestion(word, siblings)
         return f'{where}"{key}" is not a setting.\n{hint}'
     if first["type"] == "missing":
-        key = {"data": "data.edges.path", "data.edges": "data.edges.path"}.get(key, key)
+        key = "data.edges.path" if key == "data" else key
         return f"{where}{key} is not set.\nAdd it to the config, or pass {key}=..."
-    if not key:
+    if not key or (below and first["type"] == "value_error"):
         return f"{where}{first['msg'].removeprefix('Value error, ')}."
     if below:
         return f"{where}{key} is a group of settings, not a value.\nSet one, such as {below[0]}."

@@ -14,7 +14,7 @@ MAX_GLOBAL_NODES = 50_000  # beyond this, global attention goes over the top-k s
 class Step:
     """One layer, and what it reads besides the node itself."""
 
-    kind: str  # "input", "transformer", a GNN layer's name, or "mlp"
+    kind: str  # "input", "transformer", a GNN layer's name, "imported" or "mlp"
     reads: Literal["nothing", "neighbours", "samples", "everything"]
     fanout: int = -1
     updates: bool = False  # it has a sample table of its own, derived from the states
@@ -38,7 +38,8 @@ def order(config: Config, depth: int) -> str:
 def steps(config: Config, num_nodes: int) -> list[Step]:
     """Return the layers from the input to the output, for a config without `auto`."""
     model, fanouts = config.model, list(map(int, config.loader.fanout))
-    kind = model.gnn if model.kind == "transgnn" else model.kind
+    kind: str = model.gnn if model.kind == "transgnn" else model.kind
+    kind = "imported" if model.layer else kind
     letters = order(config, len(fanouts))
     has_input = model.input_layer or model.id_embeddings or letters[0] == "T" or kind == "lightgcn"
     found = [Step("input", "nothing")] if has_input else []
@@ -71,7 +72,9 @@ def needs(config: Config, num_nodes: int) -> set[str]:
         wanted.discard("hops")
     if any(step.reads == "samples" for step in layers):
         wanted.add("samples")
-    scored = (step.reads == "neighbours" and step.kind != "lightgcn" for step in layers)
+    scored = (
+        step.reads == "neighbours" and step.kind not in ("lightgcn", "imported") for step in layers
+    )
     if config.model.similarity_bias and any(scored):
         wanted.add("similarity")
     return wanted

@@ -19,6 +19,8 @@ class Config(Section):
     """The run's folder."""
     prepared: Location | None = None
     """Where the store, samples and encodings live. By default `prepared` inside `output`."""
+    trained: Location | None = None
+    """A run whose model is applied, instead of training one. `transgnn predict` sets it."""
     seed: int = Field(0, ge=0, lt=2**32)
     """Seeds the split, the weights and the batches."""
     data: Data
@@ -37,46 +39,42 @@ class Config(Section):
     @classmethod
     def _choose_task(cls, tree: Any) -> Any:
         task, data = tree.get("task", {}), tree.get("data")
-        if isinstance(task, dict) and isinstance(data, dict) and task.get("kind", "auto") == "auto":
-            nodes = data.get("nodes") or []
-            tables = nodes if isinstance(nodes, list) else [nodes]
-            labelled = any(isinstance(table, dict) and table.get("label") for table in tables)
-            return tree | {"task": task | {"kind": "classification" if labelled else "embedding"}}
-        return tree
+        if not (isinstance(task, dict) and isinstance(data, dict)):
+            return tree
+        nodes = data.get("nodes") or []
+        tables = [x for x in (nodes if isinstance(nodes, list) else [nodes]) if isinstance(x, dict)]
+        # Whether a data set has labels shows when it is read.
+        if task.get("kind", "auto") != "auto" or data.get("path"):
+            return tree
+        kind = "classification" if any(table.get("label") for table in tables) else "embedding"
+        if any(table.get("format") == "lists" for table in tables):
+            kind = "multilabel"
+        return tree | {"task": task | {"kind": kind}}
 
     @model_validator(mode="after")
     def _suit_the_task(self) -> "Config":
-        task, edges = self.task, self.data.edges
+        task, data = self.task, self.data
+        unsuited = {"task.log_scale": task.log_scale and task.kind not in ("regression", "auto")}
         if task.on_edges:
-            unsuited = {
+            unsuited |= {
                 "train.inductive": self.train.inductive,
                 "train.consistency": self.train.consistency not in ("auto", 0),
                 "task.class_weights": task.class_weights != "none",
-                "data.directed": self.data.directed and task.kind == "recommendation",
+                "data.directed": data.directed and task.kind == "recommendation",
             }
-        else:
-            names = ("val", "test", "split", "time")
-            unsuited = {f"data.edges.{name}": bool(getattr(edges, name)) for name in names}
+        elif task.kind != "auto":
+            for name in ("val", "test", "split", "time"):
+                unsuited[f"data.edges.{name}"] = any(getattr(table, name) for table in data.edges)
         for key in filter(unsuited.get, unsuited):
             raise ValueError(
                 f"{key} does not apply to task.kind={task.kind}.\nRemove it, or change the task"
             )
-        if edges.split and (edges.val or edges.test):
-            raise ValueError(
-                "data.edges.split and files of held-out edges are both given.\nKeep one of them"
-            )
         if task.test_share != "auto" and task.val_share + task.test_share >= 1:
             raise ValueError("task.val_share and task.test_share leave no edge.\nLower them")
-        types = [table.type for table in self.data.nodes]
-        if task.kind == "recommendation" and (None in types or len(set(types)) < len(types)):
+        if self.loader.backend not in ("auto", "builtin") and any(x.weight for x in data.edges):
             raise ValueError(
-                "recommendation takes at most one node table for users and one for items.\n"
-                "Give each table in data.nodes its type, as in data.nodes.type=item"
-            )
-        if task.kind != "recommendation" and types not in ([], [None]):
-            raise ValueError(
-                "node types are only for task.kind=recommendation.\n"
-                "Give one table without a type; its path may be a list of files"
+                f"loader.backend={self.loader.backend} does not draw by data.edges.weight.\n"
+                "Set loader.backend=auto"
             )
         return self
 

@@ -11,11 +11,7 @@ MIN_EDGES = 20  # both directions counted; fewer say nothing
 
 
 def homophily(graph: Graph) -> float | None:
-    """Return the agreement over the edges with both ends labelled, if there are any.
-
-    For classes it is the share of equal ones, for several classes their Jaccard similarity, and
-    for numbers their correlation.
-    """
+    """Return the `agreement` of the edges' ends."""
     edges, labels = graph.incoming, graph.labels
     count = MAX_VALUES // max(labels[0].size, 16)
     if len(edges.indices) <= count:
@@ -23,15 +19,23 @@ def homophily(graph: Graph) -> float | None:
     else:
         chosen = np.sort(np.random.default_rng(0).integers(len(edges.indices), size=count))
     one = labels[np.searchsorted(edges.ptr, chosen, "right") - 1]
-    other = labels[edges.indices[chosen]]
+    return agreement(one, labels[edges.indices[chosen]])
+
+
+def agreement(one: np.ndarray, other: np.ndarray) -> float | None:
+    """Compare pairs of labels, if any pair has both.
+
+    For classes it is the share of equal ones, for several classes their Jaccard similarity, and
+    for numbers their correlation.
+    """
     both = is_labelled(one) & is_labelled(other)
     one, other = one[both], other[both]
     if not len(one):
         return None
-    if labels.ndim == 2:
+    if one.ndim == 2:
         either = (one | other).sum(1)
         return float(np.where(either, (one & other).sum(1) / np.maximum(either, 1), 1).mean())
-    if labels.dtype.kind == "f":
+    if one.dtype.kind == "f":
         return float(np.corrcoef(one, other)[0, 1]) if one.std() and other.std() else None
     return float((one == other).mean())
 

@@ -6,14 +6,17 @@ depends on the order of the user's rows.
 | File | Holds |
 |---|---|
 | ids.parquet | column `id`, a row for each node |
+| hashes | uint64: of each node's type and id, for randomness that outlasts a change of graph |
 | ptr, indices | incoming edges as CSR (int64, int32): sorted rows, no repeats, no self-loops |
+| relations | int16 [edges]: an index into the facts' `relations`; only with edge types |
+| weight_sums | float64 [edges + 1]: the weights before each edge; only with weights |
 | out_ptr, out_indices | outgoing edges likewise, for directed graphs only |
 | features | float32 or float16 [nodes, width], scaled; or, if `sparse`, CSR in the next three |
 | feature_ptr, feature_indices, feature_values | int64, int32, float32 |
 | labels | int32 class or -1; float64 value or NaN; int8 [nodes, classes] of 0/1, or rows of -1 |
 | split | int8: a `Split`; only if the user gave one |
 | val_edges, test_edges | int32 [edges, 2], sorted: those held out, if the task is on edges |
-| all_ptr, all_indices, all_out_ptr, all_out_indices | then also the adjacency with those edges |
+| all_ptr, all_indices, ... | then also the arrays of the adjacency, with those edges |
 
 The manifest's facts are a `GraphFacts`.
 """
@@ -28,22 +31,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
+from transgnn.graph.columns import FeatureColumn
 from transgnn.graph.features import Features, SparseFeatures
 from transgnn.graph.split import Split, labelled_nodes, stratified_split
 from transgnn.storage.folder import Folder
 
 MAX_NODES = 2**31 - 1
-
-
-class FeatureColumn(BaseModel):
-    """A column of the user's table, and its fitted scaling: stored = (given - shift) / scale."""
-
-    name: str
-    kind: Literal["number", "vector"]
-    node_type: str = "node"  # for nodes of other types, its features are zero
-    shift: list[float]  # an entry for each feature that the column makes
-    scale: list[float]
-    fill: list[float]  # what stands for an empty cell, before scaling
 
 
 class GraphFacts(BaseModel):
@@ -55,10 +48,15 @@ class GraphFacts(BaseModel):
     classes: list[Any]  # the user's own label values; empty for regression
     label_type: str = "string"  # their Arrow type, as `pyarrow.type_for_alias` reads it
     node_types: dict[str, int] = {}  # the nodes of each, in order; empty where there is one type
+    labelled_types: list[str] = []
+    bipartite: bool = False  # for recommendation: the first type's nodes are the sources
+    edge_types: list[str] = []  # empty where there is one type
+    relations: list[list[int]] = []  # each set of edge types that joins some pair of nodes
+    mean_weights: dict[str, float] = {}  # by edge type; the stored weights are divided by them
     held_out: dict[str, int] | None = None  # "val" and "test" edges, if the task is on edges
     reads_held_out: bool = False
-    # Digests of "edges", "features", "labels" (with the split) and any "all_edges". Later stages
-    # depend on these, so new labels never repeat the search.
+    # Digests of "edges", "features", "labels" (with the split), "ids", and any "all_edges" and
+    # "edge_values". Later stages depend on these, so new labels never repeat the search.
     digests: dict[str, str]
 
     @property
@@ -67,12 +65,15 @@ class GraphFacts(BaseModel):
         stops = np.cumsum([*self.node_types.values()] or [self.num_nodes]).tolist()
         return [range(start, stop) for start, stop in zip([0, *stops], stops, strict=False)]
 
+    def class_values(self) -> pa.Array:
+        return pa.array(self.classes).cast(pa.type_for_alias(self.label_type))
+
     def types_of(self, nodes: np.ndarray) -> np.ndarray:
         return np.searchsorted([span.stop for span in self.spans], nodes, "right")
 
     @property
     def num_features(self) -> int:
-        return sum(len(column.scale) for column in self.columns)
+        return sum(column.width for column in self.columns)
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,12 @@ class Graph:
         prefix = "all_" * self.facts.reads_held_out + side
         return Adjacency(self.folder.array(f"{prefix}ptr"), self.folder.array(f"{prefix}indices"))
 
+    def edge_values(self, name: Literal["relations", "weight_sums"]) -> np.ndarray | None:
+        """Return an array that goes with `incoming`, if the graph has it."""
+        if not (self.facts.edge_types if name == "relations" else self.facts.mean_weights):
+            return None
+        return self.folder.array("all_" * self.facts.reads_held_out + name)
+
     def with_all_edges(self) -> "Graph":
         """Return the graph with its held-out edges put back."""
         changes = {
@@ -134,8 +141,8 @@ class Graph:
     @property
     def ends(self) -> tuple[range, range]:
         """Return the possible sources and targets of an edge: users and items, or all nodes."""
-        nodes, users = range(self.num_nodes), self.facts.node_types.get("user")
-        return (nodes, nodes) if users is None else (nodes[:users], nodes[users:])
+        nodes, spans = range(self.num_nodes), self.facts.spans
+        return (spans[0], spans[1]) if self.facts.bipartite else (nodes, nodes)
 
     def count(self, part: Split, seed: int) -> int:
         """Return the labelled nodes in a part of the split, or the edges if the task is on them."""

@@ -63,9 +63,9 @@ def make_outputs(model: SavedModel, executor: Executor, folder: Folder) -> Facts
             places |= dict.fromkeys(done["tables"], into)
     finally:
         _loaded.clear()
-    if model.prepared.graph.facts.reads_held_out:
-        return {}
-    found = executor.call("export", partial(scores, model, folder))
+    found: Facts = {"val": {}, "test": {}}
+    if not model.prepared.graph.facts.reads_held_out:
+        found = executor.call("export", partial(scores, model, folder))
     agreement = executor.call("export", partial(homophily, model.prepared.graph))
     return found | {"attention": {"homophily": agreement, "layers": attention}}
 

@@ -9,6 +9,7 @@ from transgnn.graph.split import Split, labelled_nodes
 from transgnn.models.learner import SavedModel
 from transgnn.storage.folder import Folder
 from transgnn.tasks.edges import EdgeTask
+from transgnn.tasks.recommendation import Recommendation
 
 CHUNK = 2**16
 
@@ -24,10 +25,16 @@ def scores(model: SavedModel, outputs: Folder) -> dict[str, Any]:
         if not len(nodes):
             return {}, {}
         chunks = [learner.outputs(embeddings[nodes[at]]) for at in ranges(range(len(nodes)), CHUNK)]
-        guess = task.guess(graph.labels[labelled_nodes(graph.labels, split, Split.TRAIN)])
-        labels, guesses = graph.labels[nodes], torch.tensor(guess).expand(len(nodes), -1)
+        labels, trained = graph.labels[nodes], labelled_nodes(graph.labels, split, Split.TRAIN)
+        guess = task.guess(graph.labels[trained] if len(trained) else labels)
+        guesses = torch.tensor(guess, dtype=torch.float32).expand(len(nodes), -1)
         return task.metrics(torch.cat(chunks), labels), task.metrics(guesses, labels)
+
+    chosen = {}
+    if isinstance(task, Recommendation):
+        task.choose_item_length(graph, embeddings)
+        chosen["item_length"] = task.item_length
 
     (val, plain_val), (test, plain_test) = both(Split.VAL), both(Split.TEST)
     baselines = {task.baseline: {"val": plain_val, "test": plain_test}}
-    return {"val": val, "test": test, "baselines": baselines}
+    return {"val": val, "test": test, "baselines": baselines} | chosen

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from transgnn.execution.executor import Executor
@@ -16,6 +17,7 @@ from transgnn.graph.store import Graph, GraphFacts
 from transgnn.models.learner import SavedModel
 from transgnn.preprocess.space import unit_rows
 from transgnn.storage.folder import Folder
+from transgnn.tasks.recommendation import item_rows
 from transgnn.tasks.task import NodeTask
 
 GROUP_VALUES = 2**22  # numbers in a row group
@@ -26,6 +28,15 @@ SPLIT_NAMES = pa.array([part.name.lower() if part else None for part in Split])
 class Export:
     model: SavedModel
     outputs: Folder
+    item_length: float = 0.0
+
+    def vectors(self, rows: slice) -> np.ndarray:
+        """Return the embeddings as they are exported."""
+        x, graph = self.outputs.array("x")[rows], self.model.prepared.graph
+        if not self.model.config.task.on_edges:
+            return x
+        users = max(graph.ends[1].start - rows.start, 0)
+        return np.concatenate([unit_rows(x[:users]), item_rows(x[users:], self.item_length)])
 
     def write(self, table: str, executor: Executor, folder: Folder) -> None:
         work = partial(self._write_shard, table, folder)
@@ -45,19 +56,14 @@ class Export:
         def predictions(rows: slice) -> dict[str, Any]:
             assert isinstance(learner.task, NodeTask)
             made = learner.task.predictions(learner.outputs(embeddings[rows]))
-            return {"id": ids[rows], **made, "split": SPLIT_NAMES.take(split[rows])}
+            return {**named(rows), **made, "split": SPLIT_NAMES.take(split[rows])}
+
+        def named(rows: slice) -> dict[str, Any]:
+            return {"id": ids[rows], **type_column(graph, "type", np.arange(rows.start, rows.stop))}
 
         def vectors(rows: slice) -> dict[str, Any]:
-            x = unit_rows(embeddings[rows]) if config.task.on_edges else embeddings[rows]
-            flat, types = (
-                pa.array(x.reshape(-1)),
-                _types(graph, "type", np.arange(rows.start, rows.stop)),
-            )
-            return {
-                "id": ids[rows],
-                **types,
-                "embedding": pa.FixedSizeListArray.from_arrays(flat, width),
-            }
+            flat = pa.array(self.vectors(rows).reshape(-1))
+            return named(rows) | {"embedding": pa.FixedSizeListArray.from_arrays(flat, width)}
 
         width = embeddings.shape[1]
         makers: dict[str, Callable[[slice], dict[str, Any]]] = {
@@ -67,6 +73,8 @@ class Export:
         }
         size = max(GROUP_VALUES // max(width, len(graph.facts.classes), config.samples.k), 1)
         groups = (pa.table(makers[table](slice(r.start, r.stop))) for r in ranges(shard, size))
+        if table == "predictions" and (labelled := graph.facts.labelled_types):
+            groups = (group.filter(pc.field("type").isin(labelled)) for group in groups)
         first = next(groups)
         with (
             folder.writing(_file(shard)) as path,
@@ -83,19 +91,19 @@ class Export:
         node, rank = present.nonzero()
         return {
             "id": ids[rows].take(node),
-            **_types(prepared.graph, "type", rows.start + node),
+            **type_column(prepared.graph, "type", rows.start + node),
             "sample": ids.take(samples[present]),
-            **_types(prepared.graph, "sample_type", samples[present]),
+            **type_column(prepared.graph, "sample_type", samples[present]),
             "rank": rank.astype(np.int32),
             "score": prepared.array("samples", "scores")[rows][present],
             "hops": prepared.array("hops")[rows][present].astype(np.int32),
         }
 
 
-def _types(graph: Graph, column: str, nodes: np.ndarray) -> dict[str, pa.Array]:
+def type_column(graph: Graph, column: str, nodes: np.ndarray) -> dict[str, pa.Array]:
     """Return the column of the nodes' types, if the graph has several."""
-    names, ends = list(graph.facts.node_types), np.cumsum([*graph.facts.node_types.values()])
-    return {column: pa.array(names).take(np.searchsorted(ends, nodes, "right"))} if names else {}
+    names = list(graph.facts.node_types)
+    return {column: pa.array(names).take(graph.facts.types_of(nodes))} if names else {}
 
 
 def _file(shard: range) -> str:

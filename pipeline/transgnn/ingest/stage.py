@@ -1,154 +1,172 @@
 """The ingest stage: the user's tables in, the graph store out."""
 
 import tempfile
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-
+from transgnn.config.data import Nodes
 from transgnn.config.schema import Config
 from transgnn.config.section import dump
-from transgnn.errors import InputError
 from transgnn.execution.executor import Executor
-from transgnn.graph.store import GraphFacts, digest
-from transgnn.ingest.cells import counted
-from transgnn.ingest.columns import node_columns
-from transgnn.ingest.edge_files import PARTS, find_edge_files, open_edges
-from transgnn.ingest.files import find_files
-from transgnn.ingest.holdout import shares
-from transgnn.ingest.ids import Numbering, common_type
-from transgnn.ingest.node_table import NodeTable
-from transgnn.ingest.scaling import write_features
-from transgnn.ingest.structure import write_structure
-from transgnn.progress import say
-from transgnn.storage.artifact import Artifact, Facts, build
+from transgnn.graph.store import Graph, GraphFacts, digest
+from transgnn.ingest.datasets.formats import find_format
+from transgnn.ingest.describe import summary
+from transgnn.ingest.edges.files import PARTS, find_edge_files, open_edges
+from transgnn.ingest.edges.holdout import shares
+from transgnn.ingest.edges.structure import open_edge_tables, read_edges, write_structure
+from transgnn.ingest.features.leaks import leaking_columns
+from transgnn.ingest.features.sentences import embed, write_texts
+from transgnn.ingest.nodes.columns import missing_label, node_columns
+from transgnn.ingest.nodes.graph import AllNodes
+from transgnn.ingest.nodes.opening import open_node_tables
+from transgnn.ingest.problems import any_reported, collecting, report
+from transgnn.ingest.read.files import find_files
+from transgnn.progress import quietly, say, warn
+from transgnn.storage.artifact import SCRATCH, Artifact, Facts, build, fingerprint
 from transgnn.storage.folder import Folder
 
 CHECKED_FILES = 16  # of each table; the headers of any others are read when the work starts
 
 
-def ingest(config: Config, root: Folder, executor: Executor) -> Artifact:
-    """Return the store of `config`'s graph, and make it under `root` unless it is there."""
-    check_inputs(config)
+def ingest(
+    config: Config,
+    root: Folder,
+    executor: Executor,
+    trained: GraphFacts | None = None,
+    all_problems: bool = False,
+) -> Artifact:
+    """Return the store of `config`'s graph, and make it under `root` unless it is there.
+
+    With `trained`, the facts of a model's own graph, columns and types are treated as they were.
+    """
+    settings = _settings(config, trained)
 
     def make(folder: Folder) -> Facts:
-        return executor.call("ingest", partial(_make_store, config, folder))
+        sentences = None
+        if any(nodes.text_model for nodes in config.data.nodes):
+            embedded = partial(_make_sentences, config, trained, all_problems, executor)
+            read = {key: settings[key] for key in ("nodes", "task", "trained")}
+            sentences = build(root, "sentences", read, embedded).folder
+        work = partial(_make_store, config, trained, all_problems, sentences, folder)
+        return executor.call("ingest", work)
 
-    artifact = build(root, "graph", _settings(config), make)
-    say(_summary(GraphFacts(**artifact.facts)))
+    artifact = build(root, "graph", settings, make)
+    say(summary(artifact.facts))
+    for name in artifact.facts["leaks"]:
+        warn(
+            f'column "{name}" gives the label away. Unless it is known before the label, set '
+            f"data.nodes.kinds.{name}=skip."
+        )
     return artifact
 
 
 def check_inputs(config: Config) -> None:
     """Refuse, within seconds, input whose files or columns are not what the config says."""
-    edge_files, labelled = find_edge_files(config.data.edges), not config.task.on_edges
-    if labelled and not config.data.nodes:
-        raise InputError(
-            "data.nodes.label is not set.\n"
-            "Set data.nodes.path to a node table, and data.nodes.label to one of its columns."
-        )
-    for nodes in config.data.nodes:
-        node_columns(find_files(nodes.path, "data.nodes.path")[:CHECKED_FILES], nodes, labelled)
-    open_edges(dict(list(edge_files.items())[:CHECKED_FILES]), config.data.edges)
+    if config.data.path:
+        find_format(config.data)
+        return
+    for edges in config.data.edges:
+        open_edges(dict(list(find_edge_files(edges).items())[:CHECKED_FILES]), edges)
+    if (
+        config.trained or config.train.init_from
+    ):  # which columns it needs is known only from the model
+        return
+    columns = [
+        node_columns(find_files(nodes.path, "data.nodes.path")[:CHECKED_FILES], nodes, config)
+        for nodes in config.data.nodes
+        if nodes.path
+    ]
+    if not config.task.on_edges and not any("label" in part.roles for part in columns):
+        raise missing_label(columns)
 
 
-def _settings(config: Config) -> dict[str, Any]:
+def _settings(config: Config, trained: GraphFacts | None) -> dict[str, Any]:
     """Return all that the store depends on."""
     data = config.data
+
+    def by_content(nodes: Nodes) -> dict[str, Any]:
+        return dump(nodes) | {
+            key: [file.identity() for file in find_files(getattr(nodes, key), f"data.nodes.{key}")]
+            for key in ("path", "feature_files")
+        }
+
     settings = {
-        "nodes": [
-            dump(nodes)
-            | {"path": [f.identity() for f in find_files(nodes.path, "data.nodes.path")]}
-            for nodes in data.nodes
-        ],
-        "edges": dump(data.edges, exclude=set(PARTS)),
+        "nodes": list(map(by_content, data.nodes)),
+        "edges": [dump(edges, exclude=set(PARTS)) for edges in data.edges],
         "edge_files": [
-            [file.identity(), part] for file, part in find_edge_files(data.edges).items()
+            [[file.identity(), part] for file, part in find_edge_files(edges).items()]
+            for edges in data.edges
         ],
-        "directed": data.directed,
-        "task": config.task.kind,
+        "directed": [data.directed, data.reverse],
+        "task": [config.task.kind, config.task.log_scale],
         "inductive": config.train.inductive,
+        "trained": trained and [fingerprint(trained.model_dump()), bool(config.trained)],
     }
     if config.task.on_edges:
         settings["shares"] = shares(config)
-    draws_edges = config.task.on_edges and any(shares(config)) and not data.edges.time
-    if draws_edges or (config.train.inductive and data.nodes[0].split is None):
+    draws_edges = config.task.on_edges and any(shares(config)) and not data.edges[0].time
+    if draws_edges or (config.train.inductive and not any(nodes.split for nodes in data.nodes)):
         settings["seed"] = config.seed
     return settings
 
 
-def _make_store(config: Config, folder: Folder) -> Facts:
-    names = ["user", "item"] if config.task.kind == "recommendation" else ["node"]
-    edges = open_edges(find_edge_files(config.data.edges), config.data.edges)
-    edges.tables.mention_titles()
-    given: dict[str, NodeTable] = {
-        nodes.type or "node": NodeTable(config, nodes) for nodes in config.data.nodes
-    }
-    types = [given.get(name) for name in names]
-    with tempfile.TemporaryDirectory(prefix="transgnn-") as temporary:
-        scratch = Folder(temporary)
-        numberings, held_out = write_structure(config, edges, types, folder, scratch)
-        sizes = [len(numbering.ids) for numbering in numberings]
-        described = [
-            table.describe(numberings[at], sum(sizes[:at]), scratch)
-            for at, table in enumerate(types)
-            if table
-        ]
-        precision = max((nodes.precision for nodes in config.data.nodes), default="float32")
-        features = write_features([d.features for d in described], sum(sizes), precision, folder)
-    answers = {"labels": np.full(sum(sizes), -1, np.int32)}
-    for part in described:
-        answers |= {
-            name: x for name in ("labels", "split") if (x := getattr(part, name)) is not None
-        }
-    for name, array in answers.items():
-        folder.save(name, array)
-    _write_ids(numberings, folder)
-
-    def digest_of(*arrays: str) -> str:
-        return digest(*map(folder.array, arrays))
-
-    digests = {
-        "edges": digest_of("ptr", "indices"),
-        "features": features.pop("digest"),
-        "labels": digest_of(*(("val_edges", "test_edges") if held_out else answers)),
-    }
-    labels = given["node"].labels if "node" in given else None
-    return GraphFacts(
-        num_nodes=sum(sizes),
-        num_edges=len(folder.array("indices")),
-        directed=config.data.directed,
-        **features,
-        classes=labels.classes if labels else [],
-        label_type=str(labels.type) if labels else "string",
-        node_types=dict(zip(names, sizes, strict=True)) if len(names) > 1 else {},
-        held_out=held_out,
-        digests=digests | ({"all_edges": digest_of("all_ptr", "all_indices")} if held_out else {}),
-    ).model_dump()
+def _make_sentences(
+    config: Config, trained: GraphFacts | None, goes_on: bool, executor: Executor, folder: Folder
+) -> Facts:
+    work = partial(_write_texts, config, trained, goes_on, folder / SCRATCH)
+    for key, (model, rows) in executor.call("ingest", work).items():
+        embed(model, folder / SCRATCH / key, rows, executor, folder / key)
+    return {}
 
 
-def _write_ids(numberings: list[Numbering], folder: Folder) -> None:
-    kind = common_type({numbering.ids.type for numbering in numberings})
-    ids = pa.chunked_array([numbering.ids.cast(kind) for numbering in numberings])
-    with folder.writing("ids.parquet") as path:
-        pq.write_table(pa.table({"id": ids}), path)
+def _write_texts(
+    config: Config, trained: GraphFacts | None, goes_on: bool, folder: Folder
+) -> dict[str, tuple[str, int]]:
+    """Return each text column's model and rows."""
+    found = {}
+    with collecting(goes_on), quietly():  # making the store says it all again
+        for table in open_node_tables(config, trained)[0]:
+            for key, column in table.sentence_columns().items():
+                found[key] = str(table.nodes.text_model), len(table.rows.ids.places)
+                write_texts(column, found[key][1], folder / key)
+    return found
 
 
-def _summary(facts: GraphFacts) -> str:
-    edges = facts.num_edges if facts.directed else facts.num_edges // 2
-    parts = [
-        *(
-            counted(size, name)
-            for name, size in (facts.node_types or {"node": facts.num_nodes}).items()
-        ),
-        counted(edges, "directed edge" if facts.directed else "edge"),
-        counted(facts.num_features, "sparse feature" if facts.sparse else "feature"),
-        counted(len(facts.classes), "class") if facts.classes else "a numeric label",
-    ]
-    if facts.held_out:
-        parts[-1] = "{val:,} more edges held out for val and {test:,} for test".format(
-            **facts.held_out
-        )
-    return f"graph: {', '.join(parts)}"
+def _make_store(
+    config: Config,
+    trained: GraphFacts | None,
+    goes_on: bool,
+    sentences: Folder | None,
+    folder: Folder,
+) -> Facts:
+    with collecting(goes_on), tempfile.TemporaryDirectory(prefix="transgnn-") as temporary:
+        scratch, edges = Folder(temporary), open_edge_tables(config)
+        tables, are_whole = open_node_tables(config, trained)
+        is_named = any(nodes.label for nodes in config.data.nodes)
+        is_named |= any("label" in table.columns.roles for table in tables)
+        if are_whole and not (is_named or config.task.on_edges or config.trained):
+            report(missing_label([table.columns for table in tables]))
+        nodes = AllNodes(config, tables, trained)
+        if not are_whole:  # the ids of a table that cannot be read are no second problem
+            lenient = [x.settings.model_copy(update={"unknown": "add"}) for x in edges]
+            edges = [replace(x, settings=y) for x, y in zip(edges, lenient, strict=True)]
+        records = read_edges(config, edges, nodes.types, scratch)
+        is_bipartite, ends = config.task.kind == "recommendation", [x.settings for x in edges[:1]]
+        first = [str(x) for end in ends for x in (end.source_type, end.target_type) if is_bipartite]
+        if any_reported() and not sum(map(len, nodes.types.ids)):
+            return {}
+        numbers = nodes.number(first, records.reached, folder)
+        facts = nodes.describe(sentences, folder, scratch)
+        if any_reported():
+            return {}
+        del nodes, tables
+        records.nodes.ids.clear()
+        structure = write_structure(config, records, numbers, trained, folder, scratch)
+    digests = facts["digests"] | structure["digests"]
+    if structure["held_out"]:
+        digests["labels"] = digest(folder.array("val_edges"), folder.array("test_edges"))
+    facts |= structure | {"digests": digests, "bipartite": is_bipartite}
+    graph = Graph(folder, GraphFacts(**facts))
+    leaks = [] if trained else leaking_columns(graph)
+    return facts | graph.facts.model_dump() | {"leaks": leaks}

@@ -50,11 +50,7 @@ def draw_plain(
             degree > fanout, pick, torch.where(slot < degree, slot, -1)
         )
     places = torch.where(chosen >= 0, first[:, None] + chosen, -1)
-    ids = torch.full_like(places, -1, dtype=torch.int32)
-    if len(indices):
-        ids = torch.where(places >= 0, indices[places], -1)
-    ids[:, 0] = nodes
-    return ids, places
+    return _ids_at(indices, nodes, places), places
 
 
 def draw(
@@ -113,3 +109,30 @@ def _draw(
             ids[done, 0] = nodes[done]
             for slot in range(1, fanout + 1):
                 ids[done, slot] = indices[places[done, slot]] if places[done, slot] >= 0 else -1
+
+
+def draw_weighted(
+    ptr: Tensor, indices: Tensor, sums: Tensor, nodes: Tensor, fanout: int, key: Tensor, layer: int
+) -> tuple[Tensor, Tensor]:
+    """Like `draw`, but with one neighbour from each of `fanout` equal slices of a row's weight.
+
+    `sums` has the weight before each edge. A heavy neighbour may come more than once. A node with
+    no more neighbours than `fanout` gets each of them once.
+    """
+    first, last = ptr[nodes, None], ptr[nodes + 1, None]
+    slots = torch.arange(fanout, device=nodes.device)
+    state = mix(mix(key + layer * GOLDEN) ^ mix(nodes.long()))[:, None]
+    shares = (slots + mix(state + slots * GOLDEN).double() / 2**32) / fanout
+    marks = sums[first] + shares * (sums[last] - sums[first])
+    drawn = (torch.searchsorted(sums, marks, right=True) - 1).clamp(first, last - 1)
+    places = torch.where(last - first > fanout, drawn, first + slots)
+    places = torch.cat([torch.full_like(first, -1), torch.where(places < last, places, -1)], 1)
+    return _ids_at(indices, nodes, places), places
+
+
+def _ids_at(indices: Tensor, nodes: Tensor, places: Tensor) -> Tensor:
+    ids = torch.full_like(places, -1, dtype=torch.int32)
+    if len(indices):
+        ids = torch.where(places >= 0, indices[places], -1)
+    ids[:, 0] = nodes
+    return ids

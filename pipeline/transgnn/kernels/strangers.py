@@ -16,12 +16,14 @@ def are_known(edges: Adjacency, nodes: ndarray, pool: ndarray) -> ndarray:
     return known
 
 
-def draw_strangers(edges: Adjacency, nodes: ndarray, chances: ndarray) -> ndarray:
-    """Turn [nodes, n] numbers in [0, 1) into other nodes outside each one's row; -1 if none is."""
+def draw_strangers(edges: Adjacency, nodes: ndarray, chances: ndarray, spans: ndarray) -> ndarray:
+    """Turn [nodes, n] numbers in [0, 1) into other nodes outside each one's row; -1 if none is.
+
+    `spans` is [nodes, 2]: the start and the stop of the range that each draws from.
+    """
     drawn = np.full(chances.shape, -1, np.int32)
-    in_parallel(
-        _draw, len(nodes), drawn.size * 50, (edges.ptr, edges.indices, nodes, chances), [drawn]
-    )
+    inputs = (edges.ptr, edges.indices, nodes, chances, spans)
+    in_parallel(_draw, len(nodes), drawn.size * 50, inputs, [drawn])
     return drawn
 
 
@@ -75,15 +77,19 @@ def _draw(
     indices: ndarray,
     nodes: ndarray,
     chances: ndarray,
+    spans: ndarray,
     drawn: ndarray,
 ) -> None:
     """A chance picks a rank among the strangers, so nothing is ever drawn again."""
     for at in range(start, stop):
         row = indices[ptr[nodes[at]] : ptr[nodes[at] + 1]]
-        strangers = len(ptr) - 2 - len(row)
-        own_rank = nodes[at] - np.searchsorted(row, nodes[at])
+        first, last = spans[at]
+        row = row[np.searchsorted(row, first) : np.searchsorted(row, last)]
+        is_inside = first <= nodes[at] < last
+        strangers = last - first - len(row) - is_inside
+        own_rank = nodes[at] - np.searchsorted(row, nodes[at]) if is_inside else last
         for column in range(drawn.shape[1] if strangers else 0):
-            rank = int(chances[at, column] * strangers)
+            rank = first + int(chances[at, column] * strangers)
             rank += rank >= own_rank
             low, high = 0, len(row)  # row[i] - i nodes outside the row come before row[i]
             while low < high:

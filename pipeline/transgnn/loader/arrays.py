@@ -35,6 +35,8 @@ class Lists:
     ptr: Tensor
     indices: Tensor
     values: Tensor | None  # beside the indices: similarities, or hops
+    relations: Tensor | None = None  # beside the indices, as in the store
+    weight_sums: Tensor | None = None
 
 
 class Arrays:
@@ -51,7 +53,16 @@ class Arrays:
         def optional(kind: str) -> Tensor | None:
             return put(prepared.array(kind)) if kind in wanted else None
 
-        self.neighbours = Lists(put(edges.ptr), put(edges.indices), optional("similarity"))
+        values = (
+            prepared.graph.edge_values("relations"),
+            prepared.graph.edge_values("weight_sums"),
+        )
+        self.neighbours = Lists(
+            put(edges.ptr),
+            put(edges.indices),
+            optional("similarity"),
+            *(None if array is None else put(array) for array in values),
+        )
         self.samples, self.hops = optional("samples"), optional("hops")
         self.encodings = {
             kind: put(prepared.array(kind, "values")) for kind in NODE_ENCODINGS if kind in wanted

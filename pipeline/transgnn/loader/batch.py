@@ -37,11 +37,14 @@ class Block:
     table: Table  # one entry for each target, where the layer reads nothing else or everything
     targets_first: bool = False  # the input starts with the targets' own rows, in order
     # log(degree / drawn) for a drawn entry and 0 for the centre. Added to the scores, it makes
-    # a softmax over a draw estimate the softmax over all.
+    # a softmax over a draw estimate the softmax over all. On a weighted graph it is the log of the
+    # weight that an entry stands for.
     boost: Tensor | None = None  # [entries, 1]
     hops: Tensor | None = None  # int64 [entries], for samples
     similarity: Tensor | None = None  # [entries, 1], for neighbours
-    degree: Tensor | None = None  # [entries], of each entry's node in the whole graph
+    degree: Tensor | None = None  # [entries], of each entry's node in the whole graph, by weight
+    relations: Tensor | None = None  # int32 [entries], as in the store; -1 for the centre
+    weight: Tensor | None = None  # [entries, 1], the log of each edge's own
     stored: Tensor | None = None  # states from the last refresh, which follow the input's rows
 
     def to(self, device: torch.device) -> "Block":

@@ -56,7 +56,7 @@ class Loader:
             self._is_whole
             and isinstance(self.features, Tensor)
             and self.steps[0].reads in ("neighbours", "samples")
-            and self.steps[0].kind != "agnn"
+            and self.steps[0].kind not in ("agnn", "imported")
             and self.features.shape[1] <= 2 * int(config.model.hidden)
             and not config.model.input_dropout
         )

@@ -6,13 +6,14 @@ import torch
 from torch import Tensor
 
 from transgnn.config.plan import Step
-from transgnn.kernels.draw import draw
+from transgnn.kernels.draw import draw, draw_weighted
 from transgnn.kernels.table import Table
 from transgnn.loader.arrays import Lists
 from transgnn.loader.backends import Sampler
 from transgnn.loader.batch import Block
 from transgnn.loader.sources import ask_for
 
+LIGHTEST = 1e-9  # of the mean weight; rounding in the sums may leave less
 READ_AHEAD = 2**14  # entries of one list; a draw from a hub touches few of its pages
 
 
@@ -31,9 +32,12 @@ def sample(
 
     if nodes.is_cpu:
         ask_for(lists.indices, first, first + length.clamp(max=READ_AHEAD))
-    boost = None
+    boost, sums = None, lists.weight_sums
     if fanout < 0:
         table, places = _whole_rows(lists, nodes, first, length)
+    elif sums is not None:
+        ids, places = draw_weighted(lists.ptr, lists.indices, sums, nodes, fanout, key, layer)
+        table, places = Table.of(ids), places.view(-1)
     else:
         choose = sampler if step.reads == "neighbours" else draw
         ids, places = choose(lists.ptr, lists.indices, nodes, fanout, key, layer)
@@ -43,15 +47,29 @@ def sample(
         boost[:, 0] = 0
         boost = boost.view(-1, 1)
 
-    hops = similarity = degree = None
+    hops = similarity = degree = relations = weight = None
+    if sums is not None:
+        weight = _log(sums[places + 1] - sums[places], places >= 0)
+        boost = weight
+        if not takes_all:  # each draw stands for an equal slice of the row's weight
+            is_drawn = (length > fanout)[table.owners()] & (places >= 0)
+            slices = _log(((sums[first + length] - sums[first]) / fanout)[table.owners()], is_drawn)
+            boost = torch.where(is_drawn[:, None], slices, weight)
+    if lists.relations is not None:
+        relations = _at(lists.relations, places, -1).int()
     if lists.values is not None and step.kind == "transformer":
         hops = _at(lists.values, places, 0).long()
     elif lists.values is not None and step.reads == "neighbours":
         similarity = _at(lists.values, places, 1)[:, None]
     if step.kind in ("gcn", "lightgcn"):
         read = table.index.clamp(min=0)
-        degree = lists.ptr[read + 1] - lists.ptr[read]
-    return Block(nodes, table, False, boost, hops, similarity, degree)
+        start, stop = lists.ptr[read], lists.ptr[read + 1]
+        degree = stop - start if sums is None else (sums[stop] - sums[start]).float()
+    return Block(nodes, table, False, boost, hops, similarity, degree, relations, weight)
+
+
+def _log(weights: Tensor, kept: Tensor) -> Tensor:
+    return torch.where(kept, weights.clamp(min=LIGHTEST).log(), 0).float()[:, None]
 
 
 def pair_keys(one: Tensor, other: Tensor) -> Tensor:

@@ -71,6 +71,9 @@ def _tables(config: Config, graph: Graph) -> int:
         "laplacian": count * 4 * config.encodings.eigenvectors,
     }
     wanted = sum(sizes[kind] for kind in needs(config, count))
+    wanted += len(edges.indices) * (
+        2 * bool(graph.facts.edge_types) + 8 * bool(graph.facts.mean_weights)
+    )
     return edges.ptr.nbytes + edges.indices.nbytes + wanted
 
 

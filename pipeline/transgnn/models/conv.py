@@ -7,6 +7,7 @@ from transgnn.kernels.attend import MAX_TRITON_WIDTH, Attended, attend
 from transgnn.kernels.dropout import dropout
 from transgnn.kernels.table import Table
 from transgnn.loader.batch import Block, Rows
+from transgnn.models.edge_types import EdgeTypes
 from transgnn.models.linear import head_linear, linear
 
 GATHER_COST = 8  # of a multiplication in the attention kernel, beside one in a matrix product
@@ -37,6 +38,15 @@ class Conv(nn.Module):
         self.weight = glorot(width_out, width_in)
         self.bias = nn.Parameter(torch.zeros(width_out))
         self.similarity: nn.Parameter | None = None
+        self.weight_power: nn.Parameter | None = None
+        self.edge_types: EdgeTypes | None = None
+
+    def use_weights(self) -> None:
+        """Let attention follow an edge's weight, to a learned power that starts at 1."""
+        self.weight_power = nn.Parameter(torch.zeros(self.heads))
+
+    def use_types(self, count: int, relations: list[list[int]]) -> None:
+        self.edge_types = EdgeTypes(count, relations, self.heads, len(self.weight))
 
     def use_similarity(self) -> None:
         """Add the semantic similarity to the scores, behind a factor that starts at zero."""
@@ -58,10 +68,14 @@ class Conv(nn.Module):
         raise NotImplementedError
 
     def forward(self, x: Rows, projected: Tensor | None, block: Block) -> Tensor:
-        out = self.attend(x, projected, block).out
+        out, scores = self.attend(x, projected, block)
         if projected is None:
-            return head_linear(out, self.weight.unflatten(0, (self.heads, -1)), self.bias)
-        return out.flatten(1) + self.bias.to(out.dtype)
+            out = head_linear(out, self.weight.unflatten(0, (self.heads, -1)), self.bias)
+        else:
+            out = out.flatten(1) + self.bias.to(out.dtype)
+        if self.edge_types is None:
+            return out
+        return out + self.edge_types.messages(block, scores).to(out.dtype)
 
     def _sum(
         self,
@@ -75,8 +89,13 @@ class Conv(nn.Module):
         """Call the kernel with what every operator adds: the biases and dropout."""
         rows = x[:, None] if projected is None and isinstance(x, Tensor) else projected
         assert rows is not None, "sparse rows are always projected"
-        bias = block.boost
-        if self.similarity is not None and block.similarity is not None:
-            bias = self.similarity * block.similarity + (0 if bias is None else bias)
+        terms = [] if block.boost is None else [block.boost]
+        for factor, values in (
+            (self.similarity, block.similarity),
+            (self.weight_power, block.weight),
+        ):
+            terms += [] if factor is None or values is None else [factor * values]
+        terms += [] if self.edge_types is None else [self.edge_types.scores(block)]
+        bias = sum(terms[1:], terms[0]) if terms else None
         keep = keep_factors(block.table, self.heads, self.dropout * self.training)
         return attend(rows, block.table, query, offset, bias, keep, slope)

@@ -7,12 +7,14 @@ from torch import Tensor, nn
 from transgnn.config.plan import Step, encodings, steps
 from transgnn.config.schema import Config
 from transgnn.graph.prepared import NODE_ENCODINGS, Prepared
+from transgnn.graph.store import GraphFacts
 from transgnn.loader.batch import Batch
 from transgnn.models.agnn import Agnn
 from transgnn.models.conv import Conv
 from transgnn.models.encodings import Encodings
 from transgnn.models.gat import Gat, GlobalGat
 from transgnn.models.gcn import Gcn
+from transgnn.models.imported import Imported
 from transgnn.models.layer import GnnLayer, InputLayer, Layer
 from transgnn.models.lightgcn import LightGcn
 from transgnn.models.sage import Sage
@@ -26,12 +28,15 @@ class Shape:
     num_nodes: int
     features: int
     encodings: dict[str, int]  # the width of each
+    graph: GraphFacts  # for its edge types and weights
 
     @staticmethod
     def of(prepared: Prepared, config: Config) -> "Shape":
         kinds = [kind for kind in NODE_ENCODINGS if kind in encodings(config)]
         widths = {kind: prepared.array(kind, "values").shape[1] for kind in kinds}
-        return Shape(prepared.graph.num_nodes, prepared.features.shape[1], widths)
+        return Shape(
+            prepared.graph.num_nodes, prepared.features.shape[1], widths, prepared.graph.facts
+        )
 
 
 class Encoder(nn.Module):
@@ -47,6 +52,12 @@ class Encoder(nn.Module):
             else _layer(config, step, shape.features if at == 0 else None, at == last_gnn)
             for at, step in enumerate(plan)
         )
+        for layer, step in zip(self.layers, plan, strict=True):
+            if layer.conv is not None and step.reads == "neighbours" and step.kind != "imported":
+                if shape.graph.mean_weights:
+                    layer.conv.use_weights()
+                if shape.graph.edge_types:
+                    layer.conv.use_types(len(shape.graph.edge_types), shape.graph.relations)
         self.encodings = None
         if shape.encodings:
             gentle = config.model.start == "gentle"
@@ -95,6 +106,10 @@ def _layer(config: Config, step: Step, features: int | None, is_last_gnn: bool) 
         average = is_last_gnn and model.last_heads == "mean"
         form = GlobalGat if step.reads == "everything" else Gat
         conv = form(width_in, hidden, model.heads, on_attention, average)
+    elif model.layer:
+        return GnnLayer(
+            Imported(model.layer, width_in, hidden), width_in, hidden, dropout, bool(model.residual)
+        )
     elif step.kind != "mlp":
         other = {"agnn": Agnn, "gcn": Gcn, "sage": Sage}[step.kind]
         conv = other(width_in, hidden, dropout=on_attention)

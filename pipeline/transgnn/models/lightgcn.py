@@ -24,7 +24,7 @@ class LightGcn(Layer):
     def combine(self, x: Rows, projected: Tensor | None, block: Block) -> Tensor:
         assert isinstance(x, Tensor) and block.degree is not None
         table, total = block.table, block.centres(x)
-        shrink = block.degree.clamp(min=1).float().rsqrt()
+        shrink = torch.where(block.degree > 0, block.degree, 1).float().rsqrt()
         weights = (shrink * (table.index >= 0)).index_fill_(0, table.ptr[:-1], 0)
         if block.boost is not None:
             weights *= block.boost[:, 0].exp()

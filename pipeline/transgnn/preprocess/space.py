@@ -71,9 +71,9 @@ class Space:
             return unit_rows(rows)
         at = 0
         for column in self.prepared.graph.facts.columns:
-            part = slice(at, at := at + len(column.scale))
-            if column.kind == "vector":
-                rows[:, part] = rows[:, part] * np.array(column.scale) + np.array(column.shift)
+            part = slice(at, at := at + column.width)
+            if column.kind in ("vector", "sparse"):
+                rows[:, part] = rows[:, part] * np.array(column.scale) + np.array(column.shift or 0)
         return rows
 
     def queries(self, nodes: ndarray) -> ndarray:

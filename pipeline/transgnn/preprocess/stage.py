@@ -32,6 +32,8 @@ def preprocess(config: Config, graph: Graph, root: Folder, executor: Executor) -
         wanted |= {"samples", "hops"}
     edges = {"edges": graph.facts.digests["edges"], "directed": graph.facts.directed}
     features: dict[str, Any] = {"features": graph.facts.digests["features"]}
+    if not graph.facts.num_features:
+        features["ids"] = graph.facts.digests["ids"]
     encodings = config.encodings
     reach = edges | {"max_hops": encodings.max_hops}
 
@@ -54,7 +56,8 @@ def preprocess(config: Config, graph: Graph, root: Folder, executor: Executor) -
             values, held = partial(compute, graph, **options), size * graph.num_nodes
             add(kind, edges | options, in_one_task(partial(_encode, config, kind, held, values)))
     if not graph.facts.num_features:
-        add("structural", edges, partial(make_structural, graph, executor))
+        named = edges | {"ids": graph.facts.digests["ids"]}
+        add("structural", named, partial(make_structural, graph, executor))
     if "samples" in wanted:
         search = dump(config.samples, exclude={"update", "walk_length"})
         if config.samples.similarity == "dot":  # it undoes the scaling, so it depends on it

@@ -34,7 +34,7 @@ def _number(graph: Graph, seed: int, folder: Folder) -> None:
 
 
 def _shard(graph: Graph, scratch: Folder, shard: range) -> dict[str, ndarray]:
-    """Return the shard's rows. Row lengths stand in for pointers until the shards are joined."""
+    """Return the shard's rows. Lengths and weights stand in for their sums until it is joined."""
     number = scratch.array("number")
     nodes = shard.start + np.flatnonzero(number[shard.start : shard.stop] >= 0)
     arrays = {"labels": graph.labels[nodes]}
@@ -45,6 +45,11 @@ def _shard(graph: Graph, scratch: Folder, shard: range) -> dict[str, ndarray]:
         arrays[f"{prefix}indices"] = neighbours[neighbours >= 0]
         kept = np.concatenate([[0], (neighbours >= 0).cumsum()])
         arrays[f"{SCRATCH}/{prefix}ptr"] = np.diff(kept[ptr])
+        at = at[neighbours >= 0]
+        if not prefix and (relations := graph.edge_values("relations")) is not None:
+            arrays["relations"] = relations[at]
+        if not prefix and (sums := graph.edge_values("weight_sums")) is not None:
+            arrays[f"{SCRATCH}/weight_sums"] = sums[at + 1] - sums[at]
     x = graph.features[nodes]
     if isinstance(x, SparseFeatures):
         arrays |= {"feature_indices": x.indices, "feature_values": x.values}
@@ -54,7 +59,7 @@ def _shard(graph: Graph, scratch: Folder, shard: range) -> dict[str, ndarray]:
 
 def _describe(graph: Graph, folder: Folder) -> Facts:
     scratch = folder / SCRATCH
-    for name in ("ptr", "out_ptr", "feature_ptr"):
+    for name in ("ptr", "out_ptr", "feature_ptr", "weight_sums"):
         if scratch.exists(f"{name}.npy"):
             folder.save(name, np.concatenate([[0], scratch.array(name).cumsum()]))
     visible = Graph(folder, graph.facts)
@@ -65,5 +70,8 @@ def _describe(graph: Graph, folder: Folder) -> Facts:
         "features": digest(*features),
         "labels": digest(visible.labels, folder.array("split")),
     }
+    number, facts = scratch.array("number"), graph.facts
+    sizes = (int((number[span.start : span.stop] >= 0).sum()) for span in facts.spans)
     counts = {"num_nodes": edges.num_nodes, "num_edges": len(edges.indices)}
+    counts["node_types"] = dict(zip(facts.node_types, sizes, strict=False))  # type: ignore[assignment]
     return graph.facts.model_dump() | counts | {"digests": digests}

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from transgnn import peak
 from transgnn.errors import InputError
 from transgnn.progress import say
 from transgnn.storage.folder import Folder
@@ -17,6 +18,8 @@ SCRATCH = "scratch"  # a subfolder for work in progress, removed when the artifa
 
 # The version of each stored format. Raise one only together with a migration from the last.
 FORMATS = {
+    "tables": 1,
+    "sentences": 1,
     "graph": 1,
     "structural": 1,
     "samples": 1,
@@ -31,6 +34,8 @@ FORMATS = {
     "checkpoint": 1,
     "outputs": 1,
     "export": 1,
+    "index": 1,
+    "diagnostics": 1,
     "run": 1,
     "trials": 1,
 }
@@ -44,6 +49,7 @@ class Artifact:
     fingerprint: str
     facts: Facts  # what its maker measured or chose
     seconds: float  # how long it took to make
+    peak_bytes: int  # in any one process
 
 
 def fingerprint(settings: Mapping[str, Any]) -> str:
@@ -73,7 +79,13 @@ def find(folder: Folder) -> Artifact | None:
         for name, size in manifest["files"].items():
             if not folder.exists(name) or folder.size(name) != size:
                 raise InputError(f"{folder} is damaged: {name} is missing or cut off.\n{cure}")
-        return Artifact(folder, manifest["fingerprint"], manifest["facts"], manifest["seconds"])
+        return Artifact(
+            folder,
+            manifest["fingerprint"],
+            manifest["facts"],
+            manifest["seconds"],
+            manifest["peak_bytes"],
+        )
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{folder} is damaged: {MANIFEST} cannot be read.\n{cure}") from None
 
@@ -93,8 +105,10 @@ def build(
         if found := find(folder):
             return found
         started = time.monotonic()
-        facts = make(folder)
-        artifact = Artifact(folder, fingerprint(settings), facts, time.monotonic() - started)
+        with peak.measuring() as memory:
+            facts = make(folder)
+        seconds = time.monotonic() - started
+        artifact = Artifact(folder, fingerprint(settings), facts, seconds, memory.bytes)
         manifest = {
             "kind": kind,
             "format": FORMATS[kind],
@@ -102,6 +116,7 @@ def build(
             "settings": settings,
             "facts": facts,
             "seconds": artifact.seconds,
+            "peak_bytes": artifact.peak_bytes,
             "files": {name: folder.size(name) for name in folder.names() if name != SCRATCH},
         }
         folder.write_json(MANIFEST, manifest)

@@ -20,7 +20,7 @@ class Classification(NodeTask):
     def __init__(self, facts: GraphFacts) -> None:
         super().__init__(facts)
         self.outputs = len(facts.classes)
-        self.monitor = "roc_auc" if self.outputs == 2 else "accuracy"
+        self._is_balanced = False
         self.register_buffer("weights", torch.ones(self.outputs))
 
     def fit(self, labels: np.ndarray, balanced: bool) -> None:
@@ -28,7 +28,11 @@ class Classification(NodeTask):
             counts = np.bincount(labels, minlength=self.outputs)
             weights = len(labels) / np.count_nonzero(counts) / np.maximum(counts, 1)
             self.weights.copy_(torch.from_numpy(weights))
-            self.monitor = "roc_auc" if self.outputs == 2 else "macro_f1"
+            self._is_balanced = True
+
+    @property
+    def monitor(self) -> str:  # type: ignore[override]
+        return "roc_auc" if self.outputs == 2 else "macro_f1" if self._is_balanced else "accuracy"
 
     def guess(self, labels: np.ndarray) -> np.ndarray:
         return np.bincount(labels, minlength=self.outputs)
@@ -56,4 +60,7 @@ class Classification(NodeTask):
 
     def predictions(self, outputs: Tensor) -> dict[str, Any]:
         score, predicted = outputs.softmax(1).max(1)
-        return {"prediction": self.classes().take(predicted.numpy()), "score": score.numpy()}
+        return {
+            "prediction": self.facts.class_values().take(predicted.numpy()),
+            "score": score.numpy(),
+        }

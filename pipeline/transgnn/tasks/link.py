@@ -12,7 +12,7 @@ from transgnn.preprocess.space import unit_rows
 from transgnn.tasks.edges import EdgeTask, at_most
 from transgnn.tasks.metrics import roc_auc
 
-NEGATIVES = 100  # for each edge: other targets for its source
+NEGATIVES = 100  # for each edge: other targets of that type for its source
 MAX_EDGES, QUICK_EDGES = 2**18, 2**14
 CHUNK = 2**14
 
@@ -25,9 +25,13 @@ class Link(EdgeTask):
     ) -> dict[str, float]:
         edges = at_most(QUICK_EDGES if quick else MAX_EDGES, graph.held_out(part))
         known, random, found = graph.with_all_edges().outgoing, np.random.default_rng(part), []
+        spans = np.array([(span.start, span.stop) for span in graph.facts.spans])
         for chunk in ranges(range(len(edges)), CHUNK):
             sources, targets = edges[chunk].T
-            strangers = draw_strangers(known, sources, random.random((len(chunk), NEGATIVES)))
+            chances = random.random((len(chunk), NEGATIVES))
+            strangers = draw_strangers(
+                known, sources, chances, spans[graph.facts.types_of(targets)]
+            )
             candidates = np.column_stack([targets, strangers])
             if embeddings is None:
                 scores = common_neighbours(graph.outgoing, graph.incoming, sources, candidates)

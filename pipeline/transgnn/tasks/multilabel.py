@@ -53,6 +53,8 @@ class Multilabel(NodeTask):
         chosen = (outputs > 0).numpy()
         ends = pa.array(np.concatenate([[0], chosen.sum(1).cumsum()]), pa.int32())
         return {
-            "prediction": pa.ListArray.from_arrays(ends, self.classes().take(chosen.nonzero()[1])),
+            "prediction": pa.ListArray.from_arrays(
+                ends, self.facts.class_values().take(chosen.nonzero()[1])
+            ),
             "score": pa.ListArray.from_arrays(ends, outputs.sigmoid().numpy()[chosen]),
         }

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy import ndarray
 
+from transgnn.config import learning
 from transgnn.execution.shards import ranges
 from transgnn.graph.features import positions
 from transgnn.graph.split import Split
@@ -13,11 +14,25 @@ from transgnn.tasks.edges import EdgeTask, at_most
 
 MAX_PAIRS, QUICK_PAIRS = 2**35, 2**29  # of a user and an item that are scored
 MIN_USERS = 2**11  # ranked for, however many items there are
+ITEM_LENGTHS = (0.0, 0.15, 0.3, 0.5, 1.0)
 USERS_AT_ONCE, ITEMS_AT_ONCE = 2**9, 2**13
 
 
 class Recommendation(EdgeTask):
     baseline = "popularity"
+
+    def __init__(self, settings: learning.Task) -> None:
+        super().__init__(settings)
+        self.item_length = 0.0 if settings.item_length == "auto" else settings.item_length
+
+    def choose_item_length(self, graph: Graph, embeddings: ndarray) -> None:
+        """A popular item's state grows long, which its cosine with a user cannot show."""
+        if self.settings.item_length == "auto":
+            scores = {}
+            for power in ITEM_LENGTHS:
+                self.item_length = power
+                scores[power] = self.rank(graph, Split.VAL, embeddings, True).get(self.monitor, 0)
+            self.item_length = max(scores, key=scores.__getitem__)
 
     @property
     def monitor(self) -> str:  # type: ignore[override]
@@ -37,7 +52,7 @@ class Recommendation(EdgeTask):
         gains = 1 / np.log2(np.arange(k) + 2)
         for chunk in ranges(range(len(users)), USERS_AT_ONCE):
             some = users[chunk]
-            best = best_items(graph, embeddings, some, k, seen)
+            best = best_items(graph, embeddings, self.item_length, some, k, seen)
             row, item = _entries(wanted, some)
             keys = (np.arange(len(some))[:, None] << 32) + best
             hits, counts = np.isin(keys, (row << 32) + item), np.bincount(row)
@@ -46,10 +61,20 @@ class Recommendation(EdgeTask):
         return {f"recall@{k}": float(recall / len(users)), f"ndcg@{k}": float(ndcg / len(users))}
 
 
+def item_rows(states: ndarray, power: float) -> ndarray:
+    """Return the vectors whose inner products with a user's unit vector rank the items."""
+    return unit_rows(states) * np.linalg.norm(states, axis=1, keepdims=True) ** np.float32(power)
+
+
 def best_items(
-    graph: Graph, embeddings: ndarray | None, users: ndarray, k: int, also_seen: Adjacency
+    graph: Graph,
+    embeddings: ndarray | None,
+    power: float,
+    users: ndarray,
+    k: int,
+    also_seen: Adjacency,
 ) -> ndarray:
-    """Return [users, k] unseen items, by cosine or else popularity; ties go by id, -1 pads."""
+    """Return [users, k] unseen items, by `item_rows` or else popularity; ties go by id, -1 pads."""
     seen = [_entries(edges, users) for edges in (graph.incoming, also_seen)]
     row, item = map(np.concatenate, zip(*seen, strict=True))
     best, top = np.empty((len(users), 0), np.int32), np.empty((len(users), 0), np.float32)
@@ -59,7 +84,8 @@ def best_items(
             scores = np.tile(degree.astype(np.float32), (len(users), 1))
         else:
             scores = (
-                unit_rows(embeddings[users]) @ unit_rows(embeddings[items.start : items.stop]).T
+                unit_rows(embeddings[users])
+                @ item_rows(embeddings[items.start : items.stop], power).T
             )
         here = (item >= items.start) & (item < items.stop)
         scores[row[here], item[here] - items.start] = -np.inf

@@ -18,12 +18,14 @@ class Regression(NodeTask):
     spread: Tensor
     outputs, monitor, baseline = 1, "r2", "mean"
 
-    def __init__(self, facts: GraphFacts) -> None:
+    def __init__(self, facts: GraphFacts, log_scale: bool = False) -> None:
         super().__init__(facts)
+        self.log_scale = log_scale
         self.register_buffer("mean", torch.zeros((), dtype=torch.float64))
         self.register_buffer("spread", torch.ones((), dtype=torch.float64))
 
     def fit(self, labels: np.ndarray, balanced: bool) -> None:
+        labels = np.log1p(labels) if self.log_scale else labels
         self.mean.fill_(labels.mean())
         self.spread.fill_(labels.std() or 1.0)
 
@@ -31,6 +33,7 @@ class Regression(NodeTask):
         return np.zeros(1)
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        labels = labels.log1p() if self.log_scale else labels
         return (outputs[:, 0] - ((labels - self.mean) / self.spread).float()).square()
 
     def disagreement(self, one: Tensor, other: Tensor) -> Tensor:
@@ -40,9 +43,11 @@ class Regression(NodeTask):
         return outputs[:, 0].double().numpy() * float(self.spread) + float(self.mean)
 
     def metrics(self, outputs: Tensor, labels: np.ndarray) -> dict[str, float]:
+        labels = np.log1p(labels) if self.log_scale else labels
         error = float(np.square(self._values(outputs) - labels).mean())
         explained = {"r2": 1 - error / float(labels.var())} if labels.var() else {}
         return {"rmse": error**0.5} | explained
 
     def predictions(self, outputs: Tensor) -> dict[str, Any]:
-        return {"prediction": self._values(outputs), "score": pa.nulls(len(outputs), pa.float32())}
+        values = np.expm1(self._values(outputs)) if self.log_scale else self._values(outputs)
+        return {"prediction": values, "score": pa.nulls(len(outputs), pa.float32())}

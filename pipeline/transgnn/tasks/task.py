@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from torch import Tensor, nn
 
 from transgnn.graph.store import GraphFacts
@@ -45,6 +44,3 @@ class NodeTask(Task):
     def predictions(self, outputs: Tensor) -> dict[str, Any]:
         """Return the columns `prediction`, in the user's own values, and `score`."""
         raise NotImplementedError
-
-    def classes(self) -> pa.Array:
-        return pa.array(self.facts.classes).cast(pa.type_for_alias(self.facts.label_type))

@@ -1,6 +1,5 @@
 """The loop that every training worker runs."""
 
-import json
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import Any
 
 import torch
 
+from transgnn import peak
 from transgnn.config.schema import Config
 from transgnn.errors import RunError
 from transgnn.execution.group import Group
@@ -18,9 +18,10 @@ from transgnn.storage.artifact import SCRATCH
 from transgnn.storage.folder import Folder
 from transgnn.train import snapshots
 from transgnn.train.checkpoint import write_weights
+from transgnn.train.history import Lines, add_events, write_history
 from transgnn.train.trainer import Trainer
 
-HISTORY = "history.jsonl"
+SECONDS_BETWEEN_EVENTS = 20  # each time makes a file
 SUMMARY = "summary.json"
 
 
@@ -31,17 +32,18 @@ class Job:
     whole: Prepared
     folder: Folder
     also_history: Folder | None = None  # a second folder that gets each line as it comes
+    start: Folder | None = None  # a model for this graph, to begin with
 
 
 def fit(job: Job) -> None:
     """Train to the end, from the checkpoint if there is one, and save the best weights."""
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), peak.measuring() as memory:
         group, scratch = Group.current(), job.folder / SCRATCH
         try:
             trainer = Trainer(job.config, job.seen, job.whole, group)
             if group.leads:
                 say(str(trainer.loader.plan))
-            trainer.start(scratch)
+            trainer.start(scratch, job.start)
             if group.leads:
                 _announce(trainer)
             _run_epochs(trainer, job)
@@ -50,14 +52,21 @@ def fit(job: Job) -> None:
                 "the GPU ran out of memory.\nLower memory.gpu, which leaves more room beside "
                 "the graph, or lower loader.batch_size or loader.fanout."
             ) from None
+    used: dict[str, Any] = {
+        "plan": str(trainer.loader.plan),
+        "peak_bytes": max(group.collect(memory.bytes)),
+    }
+    if trainer.loader.device.type == "cuda":
+        used["peak_gpu_bytes"] = max(group.collect(torch.cuda.max_memory_allocated()))
     if group.leads:
         position = trainer.position
-        _write_history(job, position.history)
+        _write_history(job, position.history, with_events=True)
         write_weights(job.folder, WEIGHTS, trainer.best)
-        facts = {"epochs": position.epoch, "best_epoch": position.best_epoch}
+        facts = {"epochs": position.epoch, "best_epoch": position.best_epoch} | used
         if trainer.loader.ids:
             shape = (job.seen.graph.num_nodes, int(job.config.model.hidden))
             best = scratch / position.snapshots["best"]
+            job.folder.save("hashes", job.seen.graph.folder.array("hashes"))
             facts["unreached_nodes"] = snapshots.join(best, *shape, job.folder)
         scratch.write_json(SUMMARY, facts)
 
@@ -81,7 +90,7 @@ def _run_epochs(trainer: Trainer, job: Job) -> None:
     group, position, per_epoch = trainer.group, trainer.position, trainer.steps_per_epoch
     total, done = int(job.config.train.epochs) * per_epoch, position.epoch * per_epoch
     silent = nullcontext(lambda amount, status="": None)
-    saved_at = time.monotonic()
+    saved_at = shown_at = time.monotonic()
 
     def save() -> None:
         nonlocal saved_at
@@ -98,13 +107,16 @@ def _run_epochs(trainer: Trainer, job: Job) -> None:
             line = trainer.end_epoch()
             save()
             if group.leads:
-                _write_history(job, position.history)
+                due = time.monotonic() - shown_at >= SECONDS_BETWEEN_EVENTS
+                _write_history(job, position.history, with_events=due)
+                shown_at = time.monotonic() if due else shown_at
             shown = ("loss", f"val_{trainer.learner.task.monitor}")
             scores = "".join(f", {name} {line[name]:.4f}" for name in shown if name in line)
             advance(0, f"epoch {position.epoch}{scores}")
 
 
-def _write_history(job: Job, history: list[dict[str, Any]]) -> None:
-    text = "".join(json.dumps(line) + "\n" for line in history)
+def _write_history(job: Job, history: Lines, with_events: bool) -> None:
     for folder in filter(None, (job.folder, job.also_history)):
-        folder.write_text(HISTORY, text)
+        write_history(folder, history)
+        if with_events:
+            add_events(folder, history)

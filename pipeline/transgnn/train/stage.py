@@ -12,23 +12,27 @@ from transgnn.graph.prepared import Prepared
 from transgnn.graph.store import Graph
 from transgnn.loader.devices import choose_device
 from transgnn.loader.planner import Budgets, plan_training
-from transgnn.storage.artifact import SCRATCH, Artifact, Facts, build
+from transgnn.storage.artifact import SCRATCH, Artifact, Facts, build, fingerprint
 from transgnn.storage.folder import Folder
 from transgnn.train.loop import SUMMARY, Job, fit
 
 
-def model_settings(config: Config, whole: Prepared) -> dict[str, Any]:
+def model_settings(config: Config, whole: Prepared, start: Artifact | None) -> dict[str, Any]:
     """Return what the weights depend on. The hardware may change from one attempt to the next."""
     num_nodes = whole.graph.num_nodes
     updates = any(step.updates for step in steps(config, num_nodes))
     return {
         "graph": whole.identity(needs(config, num_nodes)),
+        "fitted": fingerprint(whole.graph.facts.model_dump()),
+        "start": start and start.fingerprint,
         "seed": config.seed,
         "task": dump(config.task),
         "update": dump(config.samples, include={"update", "walk_length"}) if updates else None,
         "model": dump(config.model),
         "loader": dump(config.loader),
-        "train": dump(config.train, exclude={"workers", "device", "checkpoint_seconds"}),
+        "train": dump(
+            config.train, exclude={"workers", "device", "checkpoint_seconds", "init_from"}
+        ),
     }
 
 
@@ -53,11 +57,15 @@ def train(
     root: Folder,
     executor: Executor,
     also_history: Folder | None = None,
+    start: Artifact | None = None,
 ) -> Artifact:
     def make(folder: Folder) -> Facts:
-        executor.train(partial(fit, Job(config, seen, whole, folder, also_history)))
-        # The fitted scaling and the classes go with the weights, to apply them to another graph.
-        kept = whole.graph.facts.model_dump(include={"columns", "classes", "label_type"})
-        return (folder / SCRATCH).read_json(SUMMARY) | kept
+        executor.train(
+            partial(
+                fit, Job(config, seen, whole, folder, also_history, start.folder if start else None)
+            )
+        )
+        # The fitted columns, types and classes go with the weights, to apply them to another graph.
+        return (folder / SCRATCH).read_json(SUMMARY) | {"graph": whole.graph.facts.model_dump()}
 
-    return build(root, "model", model_settings(config, whole), make)
+    return build(root, "model", model_settings(config, whole, start), make)

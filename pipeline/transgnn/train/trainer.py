@@ -7,20 +7,22 @@ from typing import Any
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 
 from transgnn.config.plan import refresh_rows, training_rows
 from transgnn.config.schema import Config
-from transgnn.errors import RunError
+from transgnn.errors import InputError, RunError
 from transgnn.execution.group import Group
 from transgnn.execution.heap import reusing_buffers
 from transgnn.graph.prepared import Prepared
 from transgnn.graph.split import Split, labelled_nodes
+from transgnn.kernels.table import as_tensor
 from transgnn.loader.batch import summary
 from transgnn.loader.devices import choose_device
 from transgnn.loader.ids import IdEmbeddings
 from transgnn.loader.loader import Loader
 from transgnn.loader.planner import Budgets, plan_training
-from transgnn.models.learner import Learner
+from transgnn.models.learner import IDS, WEIGHTS, Learner
 from transgnn.storage.folder import Folder
 from transgnn.tasks.kinds import fit_task
 from transgnn.train import snapshots
@@ -86,9 +88,11 @@ class Trainer:
         epoch, train = self.position.epoch, self.config.train
         return epoch >= int(train.epochs) or epoch - self.position.best_epoch >= int(train.patience)
 
-    def start(self, folder: Folder) -> None:
-        """Begin afresh, or from the checkpoint in `folder`."""
+    def start(self, folder: Folder, model: Folder | None = None) -> None:
+        """Begin afresh or with `model`, and go on from the checkpoint if `folder` has one."""
         saved, ids = read_checkpoint(folder), self.loader.ids
+        if model:
+            self._adopt(model)
         if saved and saved.refreshed:
             self.learner.load_state_dict(saved.refreshed)
             if ids and "refreshed" in saved.position.snapshots:
@@ -165,6 +169,24 @@ class Trainer:
             write_checkpoint(folder, saved)
             if self.loader.ids:
                 snapshots.remove_older(folder, position)
+
+    def _adopt(self, model: Folder) -> None:
+        weights, own, ids = (
+            load_file(model.local(WEIGHTS)),
+            self.learner.state_dict(),
+            self.loader.ids,
+        )
+        shapes = [{name: x.shape for name, x in side.items()} for side in (weights, own)]
+        if shapes[0] != shapes[1] or bool(ids) != model.exists(f"{IDS}.npy"):
+            raise InputError(
+                "train.init_from: that run's model has other layers, widths or outputs.\n"
+                "Leave task.kind, loader.fanout and the model's settings as they were there."
+            )
+        # The class weights belong to this run's labels.
+        kept = {name: x for name, x in own.items() if name.endswith("weights") and "task." in name}
+        self.learner.load_state_dict(weights | kept)
+        if ids:
+            ids.rows.copy_(as_tensor(model.array(IDS))[ids.nodes.start : ids.nodes.stop])
 
     def _epoch(self) -> Epoch:
         config, number, device = self.config, self.position.epoch, self.loader.device

@@ -1,0 +1,51 @@
+"""The settings that a trained model brings along when it is applied, or trained further."""
+
+import os
+from collections.abc import Sequence
+
+from transgnn.config.load import load_config
+from transgnn.config.schema import Config
+from transgnn.config.section import dump
+from transgnn.errors import InputError
+
+# What a model's outputs depend on, beside its weights and the graph.
+OF_THE_MODEL = ("seed", "task", "samples", "encodings", "model", "loader")
+
+
+def applying(run: str | os.PathLike[str], overrides: Sequence[str]) -> Config:
+    """Return the config that applies the model of `run` to its data, changed by `overrides`."""
+    keys = [override.partition("=")[0] for override in overrides]
+    for key in keys:
+        is_learned = key.startswith("train") and key != "train.device"
+        if is_learned or key.partition(".")[0] in OF_THE_MODEL:
+            raise InputError(f"{key} is settled by the trained model.\nRemove that setting.")
+    own = load_config(run)
+    fresh = ["train.workers=1", "train.device=auto", "train.init_from=null", "cluster.address=auto"]
+    if any(key.startswith(("data.nodes", "data.edges")) and key.endswith(".path") for key in keys):
+        fresh.append("data.path=null")
+    config = load_config(own, *fresh, "prepared=null", f"trained={own.output}", *overrides)
+    if config.output == own.output:
+        raise InputError(
+            f"the results would replace those in {own.output}.\nPass output=NEW_FOLDER."
+        )
+    return config
+
+
+def with_model_of(config: Config, trained: Config) -> Config:
+    tree, own = dump(config), dump(trained)
+    tree |= {key: own[key] for key in OF_THE_MODEL}
+    tree["train"] = own["train"] | {key: tree["train"][key] for key in ("device", "workers")}
+    tree["train"] |= {"inductive": False, "init_from": None}
+    if config.export.all_edges == "auto":
+        tree["export"]["all_edges"] = trained.export.all_edges
+    return load_config(tree)
+
+
+def shaped_like(config: Config, trained: Config) -> Config:
+    """Give the settings of the model's form their trained values, unless the user set them."""
+    tree, own = dump(config), dump(trained)
+    for key in ("model", "encodings", "samples"):
+        tree[key] = own[key] | dump(getattr(config, key), exclude_defaults=True)
+    if config.loader.fanout == "auto":
+        tree["loader"]["fanout"] = own["loader"]["fanout"]
+    return load_config(tree)

@@ -1,0 +1,74 @@
+"""Write the FAISS index that `similar` and `recommend` read. It needs no other file of the run.
+
+| File | Holds |
+|---|---|
+| index.json | the format, the task, and for each node type its range and its parts |
+| ids.parquet | column `id`, a row for each node |
+| part-START.faiss | a flat inner-product index of unit vectors, of one type from START on |
+| items-START.faiss | the same items with their lengths, if `task.item_length` is not 0 |
+| ptr, indices | for a task on edges, each source's known targets, as CSR |
+| test_edges | those among them that the user gave for the test, and so may be recommended |
+"""
+
+from functools import partial
+
+import faiss
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from transgnn.execution.executor import Executor
+from transgnn.execution.shards import ranges
+from transgnn.graph.split import Split
+from transgnn.infer.export import Export
+from transgnn.preprocess.space import unit_rows
+from transgnn.storage.artifact import FORMATS
+from transgnn.storage.folder import Folder
+
+PART_VALUES = 2**25
+
+
+def write_index(export: Export, executor: Executor, folder: Folder) -> None:
+    graph, config = export.model.prepared.graph, export.model.config
+    size, names = max(PART_VALUES // int(config.model.hidden), 1), list(graph.facts.node_types)
+    parts = [ranges(span, size) for span in graph.facts.spans]
+    work = partial(_write_part, export, folder)
+    list(executor.map("export", work, [part for some in parts for part in some]))
+    executor.call("export", partial(_write_nodes, export, folder))
+    types = [
+        {"name": name, "start": span.start, "stop": span.stop, "parts": [x.start for x in some]}
+        for name, span, some in zip(names or ["node"], graph.facts.spans, parts, strict=True)
+    ]
+    folder.write_json(
+        "index.json", {"format": FORMATS["index"], "task": config.task.kind, "types": types}
+    )
+
+
+def _write_part(export: Export, folder: Folder, nodes: range) -> None:
+    x = export.vectors(slice(nodes.start, nodes.stop))
+    versions = {"part": unit_rows(x)}
+    if export.item_length and nodes.start in export.model.prepared.graph.ends[1]:
+        versions["items"] = x
+    for name, rows in versions.items():
+        index = faiss.IndexFlatIP(x.shape[1])
+        index.add(rows)
+        with folder.writing(f"{name}-{nodes.start}.faiss") as path:
+            path.write_bytes(faiss.serialize_index(index).data)
+
+
+def _write_nodes(export: Export, folder: Folder) -> None:
+    graph, config = export.model.prepared.graph, export.model.config
+    with folder.writing("ids.parquet") as path:
+        pq.write_table(pa.table({"id": graph.ids()}), path)
+    if config.task.on_edges:
+        edges = graph.with_all_edges().outgoing
+        ptr = edges.ptr[: graph.ends[0].stop + 1]
+        folder.save("ptr", ptr)
+        folder.save("indices", edges.indices[: ptr[-1]])
+        is_given = any(table.test or table.split for table in config.data.edges)
+        tested = graph.held_out(Split.TEST)[
+            : None if is_given and not config.export.all_edges else 0
+        ]
+        if not (graph.facts.directed or graph.facts.bipartite):
+            tested = np.unique(np.concatenate([tested, tested[:, ::-1]]), axis=0)
+        folder.save("test_edges", tested)

@@ -1,0 +1,158 @@
+"""Look up a run's nearest nodes by the user's ids. The search is exact, and needs no torch."""
+
+import os
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import faiss
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from transgnn.errors import InputError, suggestion
+from transgnn.progress import say
+from transgnn.storage.artifact import check_format
+from transgnn.storage.folder import Folder
+
+MAX_K = 10_000
+AT_ONCE = 256  # ids
+Ids = Iterable[str | int] | str | int
+Matches = list[dict[str, Any]]
+
+
+def similar(
+    run: str | os.PathLike[str], ids: Ids, *, k: int = 10, type: str | None = None
+) -> Matches:
+    """Return `{"id", "neighbor", "score"}` for each id's k nearest nodes of its type, by cosine.
+
+    `type` is the ids' node type, where several have them.
+    """
+    index = _Index(run, k)
+    return index.search(index.nodes(ids, type, usual=-1), is_new=False)
+
+
+def recommend(
+    run: str | os.PathLike[str], ids: Ids, *, k: int = 10, type: str | None = None
+) -> Matches:
+    """Return `{"id", "neighbor", "score"}` for each id's k best targets that it has no edge to."""
+    index = _Index(run, k)
+    if not index.folder.exists("ptr.npy"):
+        raise InputError(
+            f"{run} did not learn from edges, so it cannot recommend any.\n"
+            "Use similar, or train with task.kind=recommendation or task.kind=link."
+        )
+    source = index.types[0]["name"] if index.is_bipartite else None
+    if source and type not in (None, source):
+        raise InputError(f'recommendations are for nodes of type "{source}".\nRemove --type.')
+    return index.search(index.nodes(ids, source or type, usual=0), is_new=True)
+
+
+class _Index:
+    def __init__(self, run: str | os.PathLike[str], k: int) -> None:
+        if not 1 <= k <= MAX_K:
+            raise InputError(f"k cannot be {k:,}.\nChoose 1 to {MAX_K:,}.")
+        url = os.fspath(run)
+        self.folder = folder = (
+            Folder(url if "://" in url else str(Path(url).expanduser())) / "index"
+        )
+        if not folder.exists("index.json"):
+            raise InputError(
+                f"{url} has no index.\nName the folder of a run with export.index=true."
+            )
+        self._damage = InputError(
+            f"{folder} is damaged.\nRemove it, and run `transgnn export {url}`."
+        )
+        try:
+            facts = folder.read_json("index.json")
+            check_format("index", facts["format"], folder)
+            self.k, self.types, self.is_bipartite = (
+                k,
+                facts["types"],
+                facts["task"] == "recommendation",
+            )
+            self.ids = pq.read_table(folder.local("ids.parquet"))["id"].combine_chunks()
+        except (ValueError, KeyError, TypeError, OSError):
+            raise self._damage from None
+
+    def nodes(self, ids: Ids, name: str | None, usual: int) -> list[int]:
+        """In recommendation, an id that a user and an item both have is of the `usual` type."""
+        names = [kind["name"] for kind in self.types]
+        if name is not None and name not in names:
+            raise InputError(f'there is no node type "{name}".\n{suggestion(name, names)}')
+        asked = [str(x) for x in ([ids] if isinstance(ids, str | int) else ids)]
+        text, owners = self.ids.cast(pa.large_string()), {x: dict[str, int]() for x in asked}
+        for kind in (kind for kind in self.types if name in (None, kind["name"])):
+            own = text[kind["start"] : kind["stop"]]
+            for at in np.flatnonzero(pc.is_in(own, pa.array(asked, pa.large_string()))).tolist():
+                owners[own[at].as_py()][kind["name"]] = kind["start"] + at
+        for wanted, found in owners.items():
+            if not found:
+                raise InputError(
+                    f'no {name or "node"} has the id "{wanted}".\nWrite it as in the input.'
+                )
+            if len(found) > 1 and not self.is_bipartite:
+                raise InputError(
+                    f'"{wanted}" is an id in several types: {", ".join(found)}.\nPass --type.'
+                )
+            if len(found) > 1:
+                say(f'"{wanted}" is taken as a node of type {names[usual]}; --type changes that')
+        return [list(owners[wanted].values())[usual] for wanted in asked]
+
+    def search(self, nodes: list[int], is_new: bool) -> Matches:
+        """If `is_new`, search the possible targets, without those that a node has already."""
+        matches: Matches = []
+        for first in range(0, len(nodes), AT_ONCE):
+            some, found = nodes[first : first + AT_ONCE], dict[int, Any]()
+            for kind in self.types:
+                if own := sorted({node for node in some if kind["start"] <= node < kind["stop"]}):
+                    targets = self.types[self.is_bipartite :] if is_new else [kind]
+                    found |= self._best(own, kind, targets, is_new)
+            for node in some:
+                neighbours, scores = found[node]
+                pairs = zip(self.ids.take(neighbours).to_pylist(), scores.tolist(), strict=True)
+                matches += [
+                    {"id": self.ids[node].as_py(), "neighbor": x, "score": s} for x, s in pairs
+                ]
+        return matches
+
+    def _best(
+        self, nodes: list[int], kind: Any, targets: list[Any], is_new: bool
+    ) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        starts = np.array(kind["parts"])[np.searchsorted(kind["parts"], nodes, "right") - 1]
+        parts = {start: self._part("part", start) for start in set(starts.tolist())}
+        queries = np.stack(
+            [parts[s].reconstruct(x - s) for x, s in zip(nodes, starts.tolist(), strict=True)]
+        )
+        known = [np.append(self._known(node) if is_new else [], node) for node in nodes]
+        best = [(np.empty(0, np.int64), np.empty(0, np.float32)) for _ in nodes]
+        for start in (start for target in targets for start in target["parts"]):
+            has_lengths = is_new and self.folder.exists(f"items-{start}.faiss")
+            part = self._part("items" if has_lengths else "part", start)
+            scores, rows = part.search(queries, min(self.k + max(map(len, known)), part.ntotal))
+            for at, (found, top) in enumerate(best):
+                kept = (rows[at] >= 0) & ~np.isin(start + rows[at], known[at])
+                found, top = (
+                    np.append(found, start + rows[at, kept]),
+                    np.append(top, scores[at, kept]),
+                )
+                order = np.lexsort((found, -top))[: self.k]
+                best[at] = found[order], top[order]
+        return dict(zip(nodes, best, strict=True))
+
+    def _known(self, node: int) -> np.ndarray:
+        try:
+            ptr, indices, tested = map(self.folder.array, ("ptr", "indices", "test_edges"))
+        except (ValueError, OSError, EOFError):
+            raise self._damage from None
+        first, last = bisect_left(tested[:, 0], node), bisect_right(tested[:, 0], node)
+        return np.setdiff1d(indices[ptr[node] : ptr[node + 1]], tested[first:last, 1])
+
+    def _part(self, name: str, start: int) -> faiss.Index:
+        try:
+            path = self.folder.local(f"{name}-{start}.faiss")
+            return faiss.read_index(os.fspath(path), faiss.IO_FLAG_MMAP_IFC)
+        except (RuntimeError, OSError):
+            raise self._damage from None

@@ -1,0 +1,1 @@
+"""Whole data sets and Python objects to tables."""

@@ -1,0 +1,160 @@
+"""Split the edges into train, val and test.
+
+Two nodes are in one part with all that joins them, so neither a repeat nor the reverse of a
+held-out edge trains.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from transgnn.config.schema import Config
+from transgnn.errors import InputError, RunError
+from transgnn.execution.threads import num_threads
+from transgnn.graph.split import Split
+from transgnn.ingest.edges.adjacency import Chunks
+from transgnn.ingest.edges.records import CHUNK_EDGES
+from transgnn.ingest.read.cells import counted
+from transgnn.progress import warn
+from transgnn.storage.folder import Folder
+
+Database = duckdb.DuckDBPyConnection
+MAX_THREADS = 8
+MIN_PER_THREAD, MAX_PER_THREAD = 2**28, 2**30  # bytes
+SHARE = 0.4  # of the budget; the ids take much of the rest, and DuckDB overshoots its limit
+
+
+def shares(config: Config) -> tuple[float, float]:
+    """Return the shares of the training edges that may be drawn for val and for test."""
+    task = config.task
+    if any(edges.split or edges.val or edges.test for edges in config.data.edges):
+        return task.val_share, 0.0
+    usual = 0.0 if task.kind == "embedding" else 0.1
+    return task.val_share, usual if task.test_share == "auto" else task.test_share
+
+
+def hold_out(
+    edges: Chunks, config: Config, budget: int, folder: Folder, scratch: Folder
+) -> tuple[dict[str, int], Chunks]:
+    """Store the held-out edges and count them. Return the others too."""
+    fields = {"source": pa.int32(), "target": pa.int32(), "part": pa.int8()}
+    schema = pa.schema(fields | ({"time": pa.float64()} if _by_time(config) else {}))
+    batches = (pa.record_batch([x[name] for name in schema.names], schema) for x in edges())
+    with _database(scratch, budget) as db:
+        db.register("pairs", pa.RecordBatchReader.from_batches(schema, batches))
+        _part(db, config)
+        counts = {part.name.lower(): _store(db, part, folder) for part in (Split.VAL, Split.TEST)}
+        held = f"parts WHERE part <> {Split.TRAIN:d}"
+        with scratch.creating("held", (1 + _count(db, held),), np.int64) as keys:
+            keys[-1], at = 2**63 - 1, 0
+            ordered = db.sql(f"SELECT (low::BIGINT << 32) + high FROM {held} ORDER BY ALL")
+            for batch in ordered.to_arrow_reader(CHUNK_EDGES):
+                keys[at : (at := at + len(batch))] = batch[0].to_numpy()
+
+    def training() -> Iterator[dict[str, np.ndarray]]:
+        held = scratch.array("held")
+        for chunk in edges():
+            low, high = np.sort([chunk["source"], chunk["target"]], axis=0)
+            keys = (low.astype(np.int64) << 32) + high
+            kept = held[held.searchsorted(keys)] != keys
+            yield {name: values[kept] for name, values in chunk.items()}
+
+    return counts, training
+
+
+@contextmanager
+def _database(scratch: Folder, budget: int) -> Iterator[Database]:
+    """Yield a database that spills to `scratch`. No name or path of the user's enters its SQL."""
+    limit = max(int(SHARE * budget), MIN_PER_THREAD)
+    threads = min(num_threads(), MAX_THREADS, limit // MIN_PER_THREAD)
+    settings: dict[str, str | bool | int | float | list[str]] = {
+        "threads": threads,
+        "memory_limit": f"{min(limit, threads * MAX_PER_THREAD)}B",
+        "temp_directory": str(scratch / "spill"),
+        "autoinstall_known_extensions": False,
+    }
+    try:
+        with duckdb.connect(config=settings) as connection:
+            yield connection.execute("SET enable_progress_bar = false")
+    except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        cause = str(error).partition("\n")[0]
+        raise RunError(
+            f"splitting the edges ran out of room in {scratch} ({cause}).\n"
+            "Set TMPDIR to a folder on a larger disk, or raise memory.host."
+        ) from None
+
+
+def _by_time(config: Config) -> bool:
+    return config.data.edges[0].time is not None
+
+
+def _part(db: Database, config: Config) -> None:
+    """Make the table `parts` with a row for each pair of nodes, and the view `parted` of edges."""
+    chance = f"hash(low, high, {config.seed:d})"
+    db.execute(
+        f"""CREATE TABLE links AS SELECT
+            least(source, target) AS low, greatest(source, target) AS high,
+            bool_or(source < target) AS up, bool_or(source > target) AS down,
+            max(part) AS given, min(part) < max(part) AS mixed,
+            {"min(time)" if _by_time(config) else chance}::DOUBLE AS turn
+        FROM pairs GROUP BY low, high"""
+    )
+    if mixed := _count(db, "links WHERE mixed"):
+        warn(f"{counted(mixed, 'edge')} in more than one of train, val and test went to the last")
+    val_share, test_share = shares(config)
+    if _count(db, f"links WHERE given = {Split.VAL:d}"):
+        val_share = 0.0
+    test_from = _start_of_last(db, test_share, np.inf)
+    val_from = _start_of_last(db, val_share, test_from)
+    db.execute(
+        f"""CREATE TABLE parts AS SELECT low, high, up, down, CASE
+            WHEN given <> {Split.TRAIN:d} THEN given WHEN turn >= ? THEN {Split.TEST:d}
+            WHEN turn >= ? THEN {Split.VAL:d} ELSE given END AS part FROM links""",
+        [test_from, val_from],
+    )
+    up, down = "up", "down"
+    if config.task.kind != "recommendation" and not config.data.one_way:
+        # Each edge once, and either end as the one that is asked about.
+        up, down = "hash(high, low) % 2 = 0", "hash(high, low) % 2 = 1"
+    db.execute(
+        f"""DROP TABLE links; CREATE VIEW parted AS
+        SELECT low AS source, high AS target, part FROM parts WHERE {up}
+        UNION ALL SELECT high, low, part FROM parts WHERE {down}"""
+    )
+    if not _count(db, f"parts WHERE part = {Split.TRAIN:d}"):
+        raise InputError(
+            f"no edge is left to train on, and task.kind={config.task.kind} learns from edges.\n"
+            + (
+                "The earliest time must not be that of nearly all edges: remove data.edges.time."
+                if _by_time(config)
+                else "Add edges between different nodes that are not held out."
+            )
+        )
+
+
+def _count(db: Database, rows: str) -> int:
+    return db.execute(f"SELECT count(*) FROM {rows}").fetchall()[0][0]
+
+
+def _start_of_last(db: Database, share: float, end: float) -> float:
+    """Return the turn at which `share` of the edges before `end` begins. Ties stay together."""
+    free = f"links WHERE given = {Split.TRAIN:d}"
+    wanted = int(share * _count(db, free) + 1e-9)
+    if not wanted:
+        return end
+    query = f"SELECT turn FROM {free} AND turn < ? ORDER BY turn DESC LIMIT 1 OFFSET {wanted - 1}"
+    found = db.execute(query, [end]).fetchall()
+    return found[0][0] if found else -np.inf
+
+
+def _store(db: Database, part: Split, folder: Folder) -> int:
+    rows, at = f"parted WHERE part = {part:d}", 0
+    with folder.creating(f"{part.name.lower()}_edges", (_count(db, rows), 2), np.int32) as edges:
+        ordered = db.sql(f"SELECT source, target FROM {rows} ORDER BY ALL")
+        for batch in ordered.to_arrow_reader(CHUNK_EDGES):
+            edges[at : at + len(batch)] = np.column_stack(batch.columns)
+            at += len(batch)
+    return at

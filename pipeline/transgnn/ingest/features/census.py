@@ -1,0 +1,140 @@
+"""Count what a column's cells look like, in one pass and bounded memory."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transgnn.ingest.features.dates import LIKE_A_DATE, is_time, orders_shown
+from transgnn.ingest.features.numbers import (
+    Notation,
+    is_numeric,
+    parse_numbers,
+    parse_vectors,
+    plain_numbers,
+)
+from transgnn.ingest.features.tokens import words
+from transgnn.ingest.read.cells import Cells, is_list, mask
+from transgnn.kernels.strings import hashes
+
+SKETCH = 4096  # lowest hashes kept; the distinct values are counted exactly up to here
+LIKE_A_LIST = r"""^\[\s*(['"].*)?\]$|^\[[^\]]*,[^\]]*\]$|^[^;|]{1,40}([;|][^;|]{1,40})+;?$"""
+
+
+@dataclass
+class Census:
+    counts_distinct: bool = False  # of numbers too; those of text always are
+    numbers: int = 0
+    digits: int = 0  # numbers other than yes, no and the like
+    commas: int = 0  # numbers that only a decimal comma explains
+    grouped: int = 0  # numbers whose other mark can only set off thousands, as in 1,234.5
+    has_fractions: bool = False
+    is_count: bool = True  # so far, each row's number is the last one's plus 1
+    first: float | None = None
+    vectors: Counter[int] = field(default_factory=Counter)  # by length
+    sparse_width: int = 0
+    dates: int = 0
+    orders: set[str] = field(default_factory=set)  # of day and month
+    lists: int = 0  # of other items than numbers
+    texts: int = 0  # all cells of text that are no number or vector, so dates and lists too
+    words: int = 0
+    unreadable: int = 0
+    lowest: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
+
+    def add(self, cells: Cells) -> None:
+        values = cells.values
+        kind, present = values.type, len(values) - values.null_count
+        if (numbers := plain_numbers(values)) is not None:
+            self.digits += self._add_numbers(numbers)
+            if self.counts_distinct:
+                self._sketch(values.drop_null().cast(pa.string()))
+        elif pa.types.is_string(kind):
+            self._add_text(cells.trimmed().values.drop_null())
+        elif pa.types.is_map(kind) and pa.types.is_integer(kind.key_type):
+            self.sparse_width = max(self.sparse_width, 1 + (pc.max(values.keys).as_py() or 0))
+        elif is_list(kind) and is_numeric(kind.value_type):
+            self._add_vectors(values)
+        elif is_list(kind) and not pa.types.is_nested(kind.value_type):
+            self.lists += present
+        elif is_time(kind):
+            self.dates += present
+        else:
+            self.unreadable += present
+
+    def _add_numbers(self, numbers: np.ndarray) -> int:
+        numbers = numbers[~np.isnan(numbers)]
+        if len(numbers):
+            self.first = float(numbers[0]) if self.first is None else self.first
+            expected = self.first + self.numbers + np.arange(len(numbers))
+            self.is_count = self.is_count and bool((numbers == expected).all())
+            self.has_fractions = self.has_fractions or bool((numbers != numbers.round()).any())
+        self.numbers += len(numbers)
+        return len(numbers)
+
+    def _add_text(self, values: pa.Array) -> None:
+        with_point, not_point = parse_numbers(values, comma=False)
+        with_comma, not_comma = parse_numbers(values, comma=True)
+        self._add_numbers(np.where(not_point, with_comma, with_point))
+        self.digits += int(
+            (mask(pc.match_substring_regex(values, r"\d")) & ~(not_point & not_comma)).sum()
+        )
+        self.commas += int((not_point & ~not_comma).sum())
+        has_point, has_comma = (mask(pc.match_substring(values, mark)) for mark in ".,")
+        self.grouped += int((has_point & has_comma & (not_point != not_comma)).sum())
+        vectors, _ = parse_vectors(values)
+        self._add_vectors(vectors)
+        self._sketch(values)
+        others = not_point & not_comma & mask(vectors.is_null()) & mask(pc.not_equal(values, "[]"))
+        text = values.filter(others)
+        dates = text.filter(pc.match_substring_regex(text, LIKE_A_DATE))
+        self.texts, self.dates = self.texts + len(text), self.dates + len(dates)
+        self.orders |= orders_shown(dates)
+        self.lists += pc.match_substring_regex(text, LIKE_A_LIST).true_count
+        spaced = pc.match_substring_regex(text, r"[\pZ\s\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]")
+        self.words += len(words(text.filter(spaced)).flatten()) + spaced.false_count
+
+    def _add_vectors(self, lists: pa.Array) -> None:
+        lengths = pc.list_value_length(lists).drop_null().to_numpy()
+        found, counts = np.unique(lengths[lengths > 0], return_counts=True)
+        self.vectors.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
+        if len(found) and not self.has_fractions:
+            kind = lists.type.value_type
+            is_text = pa.types.is_string(kind)
+            self.has_fractions = pa.types.is_floating(kind) or bool(
+                is_text and pc.match_substring(lists.flatten(), ".").true_count
+            )
+
+    def _sketch(self, values: pa.Array) -> None:
+        self.lowest = np.unique(np.concatenate([self.lowest, hashes(values)]))[:SKETCH].copy()
+
+    @property
+    def distinct(self) -> float:
+        if len(self.lowest) < SKETCH:
+            return len(self.lowest)
+        return (SKETCH - 1) * 2.0**64 / float(self.lowest[-1])
+
+    @property
+    def present(self) -> int:
+        written = self.numbers + self.vectors.total() + self.texts
+        return written if self.texts else written + self.lists + self.dates + self.unreadable
+
+    @property
+    def is_numeric(self) -> bool:
+        """Tell whether numbers or vectors are the rule, so that anything else is a mistake."""
+        rule = (self.digits if self.texts else self.numbers) + self.vectors.total()
+        return rule >= max(self.present - self.numbers - self.vectors.total(), 1)
+
+    @property
+    def length(self) -> int | None:
+        """Return the usual length of the column's vectors, or None if it holds numbers."""
+        return self.vectors.most_common(1)[0][0] if self.vectors.total() > self.numbers else None
+
+
+def find_notation(decimal: str, columns: Sequence[Census], setting: str) -> Notation:
+    if decimal != "auto":
+        return Notation(decimal == "comma", True, setting)
+    comma, certain = (any(getattr(x, name) for x in columns) for name in ("commas", "grouped"))
+    return Notation(comma, certain, setting)

@@ -1,0 +1,91 @@
+"""Read dates and times, however they are spelled, as seconds since 1970."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transgnn.ingest.features.numbers import MISSING
+from transgnn.ingest.read.cells import Cells, Faults, as_text, mask
+
+DAY = 86_400
+PERIODS = (365.2425 * DAY, 7 * DAY, DAY)
+WIDTH = 1 + 2 * len(PERIODS)
+LIKE_A_DATE = r"^(\d\d?(\d\d)?[-/.]\d\d?[-/.]\d|\d\d?[- ]\pL{3,9}[- ]\d\d|\pL{3,9} \d\d?, \d)"
+EITHER_WAY = r"^(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.](?P<rest>\d.*)$"
+NAMED = ("%d-%b-%y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%Y.%m.%d")
+TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+FORMATS = [day + time for day in ("%d/%m/%y", "%d/%m/%Y", *NAMED) for time in TIMES]
+
+
+def is_time(kind: pa.DataType) -> bool:
+    return pa.types.is_date(kind) or pa.types.is_timestamp(kind)
+
+
+def _numbered(text: pa.Array) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+    """Return the parts of dates such as 1/2/2024, and the two numbers; 0 for other cells."""
+    parts = pc.extract_regex(text, EITHER_WAY)
+    first, second = (pc.struct_field(parts, at).cast(pa.int64()).fill_null(0) for at in (0, 1))
+    return parts, first.to_numpy(), second.to_numpy()
+
+
+def orders_shown(text: pa.Array) -> set[str]:
+    """Return the orders of day and month that some cell proves. Dots mean that the day is first."""
+    _, first, second = _numbered(text)
+    dotted = pc.match_substring_regex(text, r"^\d\d?\.\d\d?\.").true_count
+    shown = {"day-first": dotted or (first > 12).any(), "month-first": (second > 12).any()}
+    return set(filter(shown.get, shown))
+
+
+@dataclass(frozen=True)
+class Calendar:
+    order: str | None  # of day and month; None if it is unknown
+    setting: str  # the one that settles it
+
+    @staticmethod
+    def of(given: str, shown: Iterable[str], setting: str) -> "Calendar":
+        orders = list(shown) if given == "auto" else [given]
+        return Calendar(orders[0] if len(orders) == 1 else None, setting)
+
+
+def read_times(cells: Cells, calendar: Calendar, faults: Faults) -> np.ndarray:
+    """Return float64 seconds, NaN where a cell is empty. A plain number counts as seconds."""
+    text = as_text(cells.trimmed(), "a date")
+    text = pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(MISSING)), None, text)
+    parts, first, second = _numbered(text)
+    if calendar.order is None:
+        faults.note(
+            cells,
+            first != second,
+            "in which the day may come first or the month",
+            f"Set {calendar.setting}=day-first or {calendar.setting}=month-first.",
+        )
+    order = (1, 0, 2) if calendar.order == "month-first" else (0, 1, 2)
+    day_first = pc.binary_join_element_wise(*(pc.struct_field(parts, at) for at in order), "/")
+    given = pa.table({"cell": pc.coalesce(day_first, text)})
+    query = """SELECT coalesce(try_cast(cell AS DOUBLE), epoch(CASE
+        WHEN regexp_matches(cell, '^\\d{4}[-/]') THEN try_cast(cell AS TIMESTAMPTZ)
+        ELSE try_strptime(cell, ?) END)) FROM given"""
+    with _database().cursor() as cursor:
+        cursor.register("given", given)
+        times = cursor.sql(query, params=[FORMATS]).to_arrow_table()[0].to_numpy()
+    unread = ~np.isfinite(times) & mask(text.is_valid())
+    unread &= (first == second) | (calendar.order is not None)
+    faults.note(cells, unread, "which is not a time", "Write it as 2024-12-31 23:59:00.")
+    return times
+
+
+def date_features(times: np.ndarray) -> np.ndarray:
+    """Return the time, and where it lies in the year, the week and the day."""
+    angles = 2 * np.pi * (times[:, None] % PERIODS) / PERIODS
+    return np.column_stack([times, np.sin(angles), np.cos(angles)])
+
+
+@cache
+def _database() -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+    return connection.execute("SET GLOBAL TimeZone = 'UTC'")

@@ -1,0 +1,106 @@
+"""Copy the values of numbers, vectors, dates and sentences to disk, in the order of the nodes."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from transgnn.errors import RunError
+from transgnn.graph.columns import FeatureColumn
+from transgnn.ingest.features.dates import Calendar, date_features, read_times
+from transgnn.ingest.features.kinds import check_width
+from transgnn.ingest.features.numbers import Notation, read_numbers, read_vectors
+from transgnn.ingest.nodes.ids import Numbering
+from transgnn.ingest.read.cells import Cells, Faults, counted, listed
+from transgnn.ingest.read.tables import Tables
+from transgnn.progress import say
+from transgnn.storage.folder import Folder
+
+CHUNK_VALUES = 2**21
+CURE = "Correct it, leave the cell empty, or give the column another kind in data.nodes.kinds."
+
+
+def spans(columns: list[FeatureColumn]) -> list[slice]:
+    """Return each column's place among their features."""
+    stops = accumulate(column.width for column in columns)
+    return [slice(stop - column.width, stop) for column, stop in zip(columns, stops, strict=True)]
+
+
+@dataclass(frozen=True)
+class GivenFeatures:
+    """The features before scaling: float64 [nodes, width] on disk, NaN where empty."""
+
+    scratch: Folder
+    columns: list[FeatureColumn]
+    shape: tuple[int, int]
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        # A new map each time, so that the pages already read leave this process's memory.
+        return self.scratch.array("given")[rows].copy()
+
+    def chunks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        step = max(CHUNK_VALUES // max(self.shape[1], 1), 1)
+        for start in range(0, self.shape[0], step):
+            rows = slice(start, min(start + step, self.shape[0]))
+            yield rows, self[rows]
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """What a table's cells can only be read with."""
+
+    notation: Notation
+    calendars: Mapping[str, Calendar]  # by column
+    sentences: Mapping[str, np.ndarray]  # by column: an embedding for each row
+
+
+def read_dense(
+    tables: Tables,
+    columns: list[FeatureColumn],
+    spelling: Spelling,
+    numbering: Numbering,
+    scratch: Folder,
+) -> GivenFeatures:
+    """`tables` has just these columns."""
+    shape = (len(numbering.row), sum(column.width for column in columns))
+    check_width(shape[1])
+    _check_room(scratch, shape[0] * shape[1] * 8)
+    faults, places, empty = Faults(tables.place), spans(columns), np.zeros(shape[1], np.int64)
+
+    def read(column: FeatureColumn, cells: Cells, start: int) -> np.ndarray:
+        if column.kind == "number":
+            return read_numbers(cells, spelling.notation, faults, CURE)[:, None]
+        if column.kind == "vector":
+            return read_vectors(cells, column.width, faults, CURE)
+        if column.kind == "date":
+            return date_features(read_times(cells, spelling.calendars[column.name], faults))
+        # A repeated row takes the first one's, from which its own may differ by rounding.
+        firsts = numbering.row[numbering.node[start : start + len(cells.places)]]
+        return spelling.sentences[column.name][firsts]
+
+    with scratch.creating("given", shape, np.float64) as given:
+        given[numbering.row < 0] = np.nan
+        start = 0
+        for batch in tables.batches("reading features") if columns else ():
+            block = np.empty((len(batch[0].places), shape[1]), order="F")
+            for column, place, cells in zip(columns, places, batch, strict=True):
+                block[:, place] = read(column, cells, start)
+            numbering.scatter(block, given, start)
+            empty += np.isnan(block).sum(axis=0)
+            start += len(block)
+    faults.refuse()
+    if empty.any():
+        names = [x.name for x, place in zip(columns, places, strict=True) if empty[place].any()]
+        say(f"filled in {counted(int(empty.sum()), 'empty value')} in {listed(names)}")
+    return GivenFeatures(scratch, columns, shape)
+
+
+def _check_room(scratch: Folder, needed: int) -> None:
+    free = shutil.disk_usage(scratch.url).free
+    if needed > free:
+        raise RunError(
+            f"reading the features needs {needed / 2**30:,.1f} GiB in {scratch}, which has "
+            f"{free / 2**30:,.1f} GiB free.\nSet TMPDIR to a folder on a larger disk."
+        )

@@ -1,0 +1,58 @@
+"""Find columns that give the label away."""
+
+import numpy as np
+from scipy import sparse, stats
+
+from transgnn.graph.features import SparseFeatures
+from transgnn.graph.split import is_labelled
+from transgnn.graph.store import Graph
+from transgnn.ingest.features.dense import spans
+
+MAX_VALUES = 2**23  # of the features that are read
+MIN_NODES, MAX_NODES = 20, 20_000
+SURE = 0.97  # of the agreement that chance leaves to be gained
+
+
+def leaking_columns(graph: Graph) -> list[str]:
+    """Return the number, date and category columns from which alone the label follows."""
+    facts, nodes = graph.facts, np.flatnonzero(is_labelled(graph.labels))
+    count = (
+        MAX_NODES
+        if facts.sparse
+        else np.clip(MAX_VALUES // max(facts.num_features, 1), 200, MAX_NODES)
+    )
+    nodes = np.random.default_rng(0).permutation(nodes)[:count]
+    if len(nodes) < MIN_NODES:
+        return []
+    x, labels = graph.features[nodes], graph.labels[nodes]
+    if isinstance(x, SparseFeatures):
+        x = sparse.csr_array((x.values, x.indices, x.ptr), shape=x.shape).tocsc()
+    classes = np.unique(labels, axis=0, return_inverse=True)[1].reshape(-1)
+    found = []
+    for column, place in zip(facts.columns, spans(facts.columns), strict=True):
+        if column.kind == "category":
+            keys = x[:, place] @ np.arange(1.0, column.width + 1)
+            named = keys <= len(column.values)  # rare values and empty cells tell nothing
+            leaks = _decides(keys[named], classes[named], len(nodes), exact=True)
+        elif column.kind in ("number", "date"):
+            keys = x[:, place.start : place.start + 1] @ np.ones(1)
+            leaks = _decides(keys, classes, len(nodes), exact=False)
+            if labels.dtype.kind == "f" and np.ptp(keys) and np.ptp(labels):
+                leaks |= abs(stats.spearmanr(keys, labels).statistic) > 0.99
+        else:
+            continue
+        found += [column.name] * bool(leaks)
+    return list(dict.fromkeys(found))
+
+
+def _decides(keys: np.ndarray, classes: np.ndarray, total: int, exact: bool) -> bool:
+    """Tell whether nodes with equal keys, or unless `exact` the nearest ones, share their class."""
+    order = np.argsort(keys, kind="stable")
+    pairs = np.diff(keys[order]) == 0 if exact else slice(None)
+    agree = (np.diff(classes[order]) == 0)[pairs]
+    if len(agree) < total / 3:
+        return False
+    chance = np.square(np.bincount(classes) / len(classes)).sum()
+    # Lined up perfectly, the classes still change once each.
+    changes = 0 if exact else min(len(np.unique(classes)) - 1, len(agree) // 4)
+    return chance < 0.99 and (agree.sum() + changes) / len(agree) >= chance + SURE * (1 - chance)

@@ -1,0 +1,66 @@
+"""Cut cells into tokens: a category's value, a list's items or a text's words."""
+
+import json
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transgnn.ingest.read.cells import Cells, Faults, as_text, is_list, mask
+
+UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}])"  # each such character counts as a word
+
+
+def words(text: pa.Array) -> pa.Array:
+    plain = pc.replace_substring_regex(
+        pc.utf8_lower(pc.utf8_normalize(text, "NFKC")), UNSPACED, r" \1 "
+    )
+    spaced = pc.replace_substring_regex(plain, r"[^\pL\pN\pM]+", " ")
+    return pc.ascii_split_whitespace(pc.ascii_trim_whitespace(spaced))
+
+
+def tokens(cells: Cells, kind: str, faults: Faults) -> tuple[np.ndarray, pa.Array]:
+    """Return each token's row, and the tokens, in lower case."""
+    if kind == "category":
+        rows, found = np.arange(len(cells.values)), as_text(cells, "a category")
+    else:
+        lists = words(as_text(cells, "text")) if kind == "text" else as_lists(cells, faults)
+        rows = np.arange(len(lists)).repeat(pc.list_value_length(lists).fill_null(0))
+        found = as_text(Cells(cells.name, lists.flatten(), rows), "a list's item")
+    found = pc.utf8_lower(pc.utf8_trim_whitespace(found))
+    present = mask(pc.not_equal(found, ""))
+    return rows[present], found.filter(present)
+
+
+def as_lists(cells: Cells, faults: Faults) -> pa.Array:
+    """Return each cell as a list. Text is parsed once for each distinct cell."""
+    if is_list(cells.values.type):
+        return cells.values
+    distinct = as_text(cells.trimmed(), "a list").dictionary_encode()
+    parsed = [_parse_list(text) for text in distinct.dictionary.to_pylist()]
+    lists = pa.array(parsed, pa.list_(pa.string())).take(distinct.indices)
+    faults.note(
+        cells,
+        mask(lists.is_null()) & mask(distinct.is_valid()),
+        "which is not a complete list",
+        'Write the items as a;b or as ["a", "b"].',
+    )
+    return lists
+
+
+def _parse_list(text: str) -> list[str] | None:
+    if not text.startswith("["):
+        # An item may hold a comma where the cell has another separator.
+        items = re.split("[;|]" if re.search("[;|]", text) else ",", text)
+    elif not text.endswith("]"):
+        return None
+    else:
+        try:
+            items = json.loads(text, parse_int=str, parse_float=str)
+        except ValueError:  # as Python or NumPy prints a list
+            found = re.findall(r"""'([^']*)'|"([^"]*)"|([^,;|'"]+)""", text[1:-1])
+            items = ["".join(groups) for groups in found]
+            if re.fullmatch(r"\[[\d\s.]*\]", text):
+                items = text[1:-1].split()
+    return [str(item).strip() for item in items if item is not None and str(item).strip()]

@@ -1,0 +1,1 @@
+"""Node tables: ids, types, labels and splits."""

@@ -1,0 +1,172 @@
+"""Decide from the headers alone which column of a node table is which."""
+
+from dataclasses import dataclass, field
+
+from transgnn.config.data import Nodes
+from transgnn.config.schema import Config
+from transgnn.errors import InputError
+from transgnn.ingest.features.kinds import check_width
+from transgnn.ingest.nodes.headers import settle_header
+from transgnn.ingest.problems import attempt
+from transgnn.ingest.read.cells import listed
+from transgnn.ingest.read.conventions import column_for
+from transgnn.ingest.read.files import File
+from transgnn.ingest.read.layout import fold
+from transgnn.ingest.read.lists import ListsTable
+from transgnn.ingest.read.tables import (
+    ABSENT,
+    Table,
+    Tables,
+    check_distinct,
+    is_named,
+    locate,
+    matches,
+    open_tables,
+    used,
+)
+from transgnn.ingest.read.text import TextTable
+
+LABEL_NAMES = ("label", "labels", "class", "target")
+
+
+@dataclass(frozen=True)
+class NodeColumns:
+    tables: Tables  # the columns of `roles`, then those that may be features
+    roles: list[str]  # "id", then any of "label" and "split"
+    types: Tables | None = None  # the column of types
+    kinds: dict[str, str] = field(default_factory=dict)  # that the user gave, by column
+    unused_labels: list[str] = field(default_factory=list)  # left out, for their names
+
+    @property
+    def candidates(self) -> range:
+        return range(len(self.roles), len(self.tables.names))
+
+
+def node_columns(
+    files: list[File], nodes: Nodes, config: Config, wanted: list[str] | None = None
+) -> NodeColumns:
+    """`wanted` are the feature columns of a trained model. Labels are then optional.
+
+    For a task on edges, a label or split column is only kept from the features.
+    """
+    tables = _open(files, nodes, config)
+    if isinstance(tables[0], ListsTable) and not config.task.on_edges:
+        nodes = nodes.model_copy(update={"label": nodes.label or "labels"})
+    given = {role: name for role in ("id", "label", "split") if (name := getattr(nodes, role))}
+    # The first file that has the label names the columns: others may hold unlabelled nodes.
+    first = next((x for x in tables if nodes.label and matches(x, nodes.label)), tables[0])
+    roles = {"id": _id_column(first, given.pop("id", None))}
+    for role, name in given.items():
+        with attempt():
+            if not config.trained or name.isdecimal() or matches(first, name):
+                roles[role] = locate(first, name, f"data.nodes.{role}")
+    taken = set(roles.values())
+    usual_type = column_for("type_column", first.names)
+    if first.names[roles["id"]] == "nodeId" and "labels" in first.names:  # as Neo4j's client has it
+        usual_type = "labels"
+    type_at = first.names.index(usual_type) if usual_type else None
+    if nodes.type_column:
+        type_at = locate(first, nodes.type_column, "data.nodes.type_column")
+    elif type_at in taken:
+        type_at = None
+    taken.add(ABSENT if type_at is None else type_at)
+
+    rest = [at for at, name in enumerate(first.names) if at not in taken and is_named(name)]
+    kinds, unused = {}, []
+    for name, kind in nodes.kinds.items() if wanted is None else ():
+        with attempt():
+            kinds[first.names[locate(first, name, "data.nodes.kinds")]] = str(kind)
+    if nodes.label is None and nodes.features is None and wanted is None:
+        names = [first.names[at] for at in rest if not isinstance(first, ListsTable)]
+        unused = [name for name in names if fold(name) in LABEL_NAMES and name not in kinds]
+    chosen = nodes.features if wanted is None else wanted
+    offered = [first.names[at] for at in rest if first.names[at] not in unused]
+    check_width(len(offered if chosen is None else chosen))
+    setting = "data.nodes.features" if wanted is None else "a feature of the model"
+    features = [
+        at
+        for at in _find_all(first, offered if chosen is None else chosen, setting)
+        if at != ABSENT
+    ]
+    if config.task.on_edges:
+        roles = {"id": roles["id"]}
+    settings = [(f"data.nodes.{role}", at) for role, at in roles.items()]
+    check_distinct(first, settings + [("data.nodes.features", at) for at in features])
+
+    def across(positions: list[int], optional: list[int]) -> Tables:
+        names = [first.names[at] for at in positions]
+        may_lack = {first.names[at] for at in optional}
+        found = [
+            positions if x is first else _find_all(x, names, f"as {first.file} has", may_lack)
+            for x in tables
+        ]
+        return Tables(tables, found, names)
+
+    for table in tables if chosen is None else ():
+        _find_all(first, list(filter(is_named, table.names)), f"as {table.file} has")
+    is_read = type_at is not None and nodes.type is None
+    return NodeColumns(
+        across([*roles.values(), *features], [*roles.values()][1:]),
+        list(roles),
+        across([type_at or 0], []) if is_read else None,
+        kinds,
+        unused,
+    )
+
+
+def missing_label(columns: list[NodeColumns]) -> InputError:
+    cure = "Set data.nodes.path to a node table, and data.nodes.label to one of its columns."
+    for table in [part.tables.tables[0] for part in columns][:1]:
+        others = [name for name in table.names if name and name != columns[0].tables.names[0]]
+        has = f"has {listed(others)}" if others else "has only ids"
+        cure = f"Set it to the column to predict. {table.file} {has}."
+    return InputError(f"data.nodes.label is not set.\n{cure}")
+
+
+def _open(files: list[File], nodes: Nodes, config: Config) -> list[Table]:
+    given = (nodes.id, nodes.label, nodes.split, nodes.type_column)
+    named = [name for name in given if name is not None]
+    # A label that a trained model's input lacks must not decide which line is the header.
+    expected = [x for x in named if not x.isdecimal() and (x == nodes.id or not config.trained)]
+    is_alone = len(config.data.nodes) == 1 or nodes.format == "lists"
+    is_unnamed = config.task.kind == "multilabel" and not named and is_alone
+    if nodes.format == "lists" or (
+        nodes.format == "auto" and is_unnamed and nodes.features is None
+    ):
+        tables = open_tables(files, [])
+        if all(
+            isinstance(x, TextTable) and (nodes.format == "lists" or _is_ragged(x)) for x in tables
+        ):
+            return [ListsTable(file, nodes.header is True, as_edges=False) for file in files]
+    named += [*(nodes.features or []), *nodes.kinds]
+    return [
+        settle_header(table, nodes.header, named) if isinstance(table, TextTable) else table
+        for table in open_tables(files, expected)
+    ]
+
+
+def _is_ragged(table: TextTable) -> bool:
+    lengths = {len(line.split()) for line in table.head if line.strip()}
+    return table.layout.separator in " \t" and len(lengths) > 2
+
+
+def _id_column(table: Table, name: str | None) -> int:
+    name = name or column_for("id", table.names)
+    return used(table)[0] if name is None else locate(table, name, "data.nodes.id")
+
+
+def _find_all(
+    table: Table, names: list[str], setting: str, may_lack: set[str] | None = None
+) -> list[int]:
+    """Return what `locate` would for each name, without a search of a wide header for each."""
+    index: dict[str, list[int]] = {}
+    for at, name in enumerate(table.names):
+        index.setdefault(name, []).append(at)
+    found = [ABSENT] * len(names)
+    for at, name in enumerate(names):
+        if len(index.get(name, [])) == 1:
+            found[at] = index[name][0]
+        elif name not in (may_lack or ()) or matches(table, name):
+            with attempt():
+                found[at] = locate(table, name, setting)
+    return found

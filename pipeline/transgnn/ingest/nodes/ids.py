@@ -1,0 +1,90 @@
+"""Number the nodes in the order of their ids. Ids are matched as text, whatever their type."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transgnn.errors import InputError
+from transgnn.graph.store import MAX_NODES
+from transgnn.ingest.read.cells import Cells, Faults, as_text, mask
+
+
+def read_ids(cells: Cells, faults: Faults) -> tuple[pa.Array, pa.DataType]:
+    """Return the ids as text, and the type in which they go back to the user."""
+    cells = cells.trimmed()
+    kind = cells.values.type
+    empty = mask(cells.values.is_null(nan_is_null=True))
+    faults.note(cells, empty, "but an id is needed there", "Fill it in, or remove the row.")
+    if pa.types.is_floating(kind):
+        # pandas turns a column of integers into floats once it has held an empty cell.
+        numbers = cells.values.to_numpy(zero_copy_only=False)
+        exact = (numbers == np.round(numbers)) & (
+            np.abs(numbers) < 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
+        )
+        faults.note(
+            cells, ~exact & ~empty, "which is not an exact id", "Store ids as text or integers."
+        )
+        return pa.array(np.where(exact, numbers, 0).astype(np.int64)).cast(pa.string()), pa.int64()
+    return as_text(cells, "an id"), kind if pa.types.is_integer(kind) else pa.string()
+
+
+def common_type(kinds: set[pa.DataType]) -> pa.DataType:
+    if len(kinds) == 1:
+        return next(iter(kinds))
+    return pa.int64() if kinds and all(map(pa.types.is_integer, kinds)) else pa.string()
+
+
+def check_count(nodes: int) -> None:
+    if nodes > MAX_NODES:
+        raise InputError(f"the graph has more than {MAX_NODES:,} nodes.\nUse a part of it.")
+
+
+class Numbering:
+    """Which node of its type each row of a node table describes."""
+
+    def __init__(self, node: np.ndarray, num_nodes: int) -> None:
+        self.node = node  # [rows]
+        self.row = np.full(num_nodes, -1)  # the first for each node, if it has one
+        distinct, first = np.unique(node, return_index=True)
+        self.row[distinct] = first
+        self.is_first = self.row[node] == np.arange(len(node))
+        self.differs = np.zeros(len(node), bool)  # whether a row contradicts that first one
+
+    def scatter(self, values: np.ndarray, into: np.ndarray, start: int = 0) -> None:
+        """Put the `values` of the rows from `start` on at their nodes, and compare the repeats."""
+        rows = slice(start, start + len(values))
+        node, first = self.node[rows], self.is_first[rows]
+        into[node[first]] = values[first]
+        kept, repeated = into[node[~first]], values[~first]
+        unequal = (kept != repeated) & ~(np.isnan(kept) & np.isnan(repeated))
+        self.differs[rows][~first] |= unequal.any(axis=tuple(range(1, values.ndim)))
+
+    def arrange(self, values: np.ndarray, absent: float) -> np.ndarray:
+        """Return the rows' `values` by node, with `absent` for the nodes that have no row."""
+        arranged = np.full((len(self.row), *values.shape[1:]), absent, values.dtype)
+        self.scatter(values, arranged)
+        return arranged
+
+
+def order_ids(text: pa.Array, kind: pa.DataType) -> tuple[pa.Array, np.ndarray]:
+    """Return distinct ids sorted and in their type, and the place of each among them."""
+    ids = _as_integers(text, kind) if pa.types.is_integer(kind) else text
+    order = pc.sort_indices(ids).to_numpy()
+    places = np.empty(len(order), np.int32)
+    places[order] = np.arange(len(order))
+    ids = ids.take(order)
+    if pa.types.is_large_string(ids.type) and ids.nbytes < 2**31:
+        ids = ids.cast(pa.string())
+    return ids, places
+
+
+def _as_integers(text: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Return integer ids in their type, unless an added one, such as `007`, would not come back."""
+    for wide_enough in (kind, pa.int64()):
+        try:
+            integers = text.cast(wide_enough)
+        except pa.ArrowInvalid:
+            continue
+        if integers.cast(text.type).equals(text):
+            return integers
+    return text

@@ -1,0 +1,114 @@
+"""Turn the config's node tables into one for each type and for each file of features."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transgnn.config.data import Nodes
+from transgnn.config.schema import Config
+from transgnn.graph.columns import FeatureColumn
+from transgnn.graph.store import GraphFacts
+from transgnn.ingest.nodes.columns import NodeColumns, node_columns
+from transgnn.ingest.nodes.table import NodeTable
+from transgnn.ingest.nodes.types import UNTYPED, check_types, read_types
+from transgnn.ingest.problems import attempt
+from transgnn.ingest.read.cells import Faults, listed, mask
+from transgnn.ingest.read.conventions import id_space
+from transgnn.ingest.read.files import find_files
+from transgnn.ingest.read.matrices import NAME, open_matrix
+from transgnn.ingest.read.tables import Tables
+from transgnn.ingest.read.text import TextTable
+from transgnn.progress import say, warn
+
+
+def open_node_tables(config: Config, trained: GraphFacts | None) -> tuple[list[NodeTable], bool]:
+    """Return the tables, and whether all could be read. `trained` is a saved model's graph."""
+    found, whole = [], 0
+    for at, nodes in enumerate(config.data.nodes):
+        with attempt():
+            found += list(_Opener(config, nodes, str(at), trained).tables())
+            whole += 1
+    return found, whole == len(config.data.nodes)
+
+
+class _Opener:
+    def __init__(
+        self, config: Config, nodes: Nodes, place: str, trained: GraphFacts | None
+    ) -> None:
+        self.config, self.nodes, self.place, self.trained = config, nodes, place, trained
+
+    def tables(self) -> Iterator[NodeTable]:
+        if not self.nodes.path:
+            yield from self._feature_files(self.nodes.type or UNTYPED, None, None)
+            return
+        columns = self._columns()
+        name = self.nodes.type or id_space(columns.tables.names[0])
+        if name or columns.types is None:
+            table = self._table(columns, self.place, name or UNTYPED)
+            yield table
+            yield from self._feature_files(table.type, table.rows.ids.values, None)
+            return
+        types, views = _types_of_rows(columns.types), []
+        positions = [at for [at] in columns.types.columns]
+        for name in sorted(types.dictionary.to_pylist()):
+            only = replace(columns, tables=replace(columns.tables, only=(positions, name)))
+            views.append(self._table(only, self.place, name))
+        yield from views
+        if self.nodes.feature_files and not types.null_count:
+            places = np.concatenate([view.rows.ids.places for view in views])
+            ids = pa.concat_arrays([view.rows.ids.values for view in views]).take(places.argsort())
+            for view in views:
+                yield from self._feature_files(view.type, ids, mask(pc.equal(types, view.type)))
+
+    def _columns(self) -> NodeColumns:
+        wanted = None
+        if self.trained:
+            own = (x for x in self.trained.columns if x.table == self.place and x.kind != "type")
+            wanted = list(dict.fromkeys(column.name for column in own))
+        files = find_files(self.nodes.path, "data.nodes.path")
+        columns = node_columns(files, self.nodes, self.config, wanted)
+        tables = columns.tables
+        tables.mention_titles()
+        if isinstance(first := tables.tables[0], TextTable) and first.names[0] == "1":
+            say(f"{tables}: the first row is taken as a node, and the columns are numbered")
+        if unused := columns.unused_labels:
+            warn(
+                f"{tables}: {listed(unused)} is left out. To predict it, set "
+                f"data.nodes.label={unused[0]}; to read it, name it in data.nodes.features."
+            )
+        return columns
+
+    def _feature_files(
+        self, node_type: str, ids: pa.Array | None, chosen: np.ndarray | None
+    ) -> Iterator[NodeTable]:
+        for at, file in enumerate(find_files(self.nodes.feature_files, "data.nodes.feature_files")):
+            table = open_matrix(file, ids, chosen)
+            if len(table.ids):
+                kinds = {NAME: "list"} if table.holds_indices else {}
+                columns = NodeColumns(Tables([table], [[0, 1]], table.names), ["id"], kinds=kinds)
+                yield self._table(columns, f"{self.place}.{at}", node_type)
+
+    def _table(self, columns: NodeColumns, place: str, node_type: str) -> NodeTable:
+        fitted: list[FeatureColumn] | None = None
+        if self.trained:
+            name = node_type if self.trained.node_types else UNTYPED
+            fitted = [
+                column
+                for column in self.trained.columns
+                if (column.table, column.node_type) == (place, name) and column.kind != "type"
+            ]
+        return NodeTable(self.nodes, columns, place, node_type, fitted)
+
+
+def _types_of_rows(column: Tables) -> pa.DictionaryArray:
+    faults = Faults(column.place)
+    parts = [
+        read_types(cells, faults).dictionary_encode() for [cells] in column.batches("reading types")
+    ]
+    faults.refuse()
+    types = pa.chunked_array(parts, pa.dictionary(pa.int32(), pa.string())).combine_chunks()
+    check_types(len(types.dictionary), f'{column}: column "{column.names[0]}"')
+    return types

@@ -1,0 +1,129 @@
+"""The rows of one type in one node table, read before the nodes are numbered and again after."""
+
+from typing import get_args
+
+import numpy as np
+
+from transgnn.config.data import Nodes
+from transgnn.errors import InputError
+from transgnn.graph.columns import DenseKind, FeatureColumn
+from transgnn.ingest.features.bags import fit_bags, read_bags
+from transgnn.ingest.features.census import Census, find_notation
+from transgnn.ingest.features.dates import Calendar
+from transgnn.ingest.features.dense import Spelling, read_dense
+from transgnn.ingest.features.kinds import LIKE_A_SPLIT, choose
+from transgnn.ingest.features.numbers import Notation
+from transgnn.ingest.features.scaling import Scaling, fit_scaling
+from transgnn.ingest.features.sentences import ARRAY
+from transgnn.ingest.features.writing import TableFeatures
+from transgnn.ingest.nodes.columns import NodeColumns
+from transgnn.ingest.nodes.ids import Numbering
+from transgnn.ingest.nodes.rows import report_duplicates, survey
+from transgnn.ingest.problems import any_reported, report
+from transgnn.ingest.read.layout import fold
+from transgnn.ingest.read.tables import Tables
+from transgnn.progress import warn
+from transgnn.storage.artifact import fingerprint
+from transgnn.storage.folder import Folder
+
+
+class NodeTable:
+    def __init__(
+        self,
+        nodes: Nodes,
+        columns: NodeColumns,
+        place: str,
+        node_type: str,
+        fitted: list[FeatureColumn] | None,
+    ) -> None:
+        """Read and check all but the features' values, which wait for the nodes' numbers.
+
+        `place` is the table's in the config. `fitted` are its columns in a trained model.
+        """
+        self.nodes, self.columns, self.place, self.type = nodes, columns, place, node_type
+        self.tables, self.rows, self.fitted = columns.tables, survey(columns), fitted
+        self.chosen: dict[int, FeatureColumn] = {}  # by position in `tables`
+        self.left_out: dict[str, str] = {}  # with the reason
+        if fitted is None:
+            self._choose()
+            return
+        positions = {fold(self.tables.names[at]): at for at in columns.candidates}
+        positions |= {self.tables.names[at]: at for at in columns.candidates}
+        for column in (column for column in fitted if column.kind != "empty"):
+            if (at := positions.get(column.name, positions.get(fold(column.name)))) is None:
+                raise InputError(
+                    f'{self.tables} has no column "{column.name}" (a feature of the model).\n'
+                    "Give it the columns that the model was trained on."
+                )
+            self.chosen[at] = column
+
+    def _choose(self) -> None:
+        for at, census in self.rows.censuses.items():
+            name = self.tables.names[at]
+            found = choose(name, census, self.columns.kinds.get(name), self.nodes)
+            if isinstance(found, FeatureColumn):
+                found.node_type, found.table = self.type, self.place
+                self.chosen[at] = found
+                continue
+            self.left_out[name] = found
+            if found == LIKE_A_SPLIT and "label" in self.columns.roles and not self.nodes.split:
+                warn(
+                    f'column "{name}" is not used as the split, which is drawn at random. '
+                    f"If it holds train, val and test, set data.nodes.split={name}."
+                )
+            if self.nodes.features is not None and found not in ("empty", "skipped"):
+                problem = f'{self.tables}: column "{name}" holds {found}.'
+                report(InputError(f"{problem}\nRemove it from data.nodes.features."))
+
+    def notation(self, is_label_numeric: bool) -> Notation:
+        censuses = [self.rows.censuses[at] for at, x in self.chosen.items() if x.kind == "number"]
+        censuses.append(Census())
+        for cells in self.rows.labels if is_label_numeric else ():
+            censuses[-1].add(cells)
+        return find_notation(self.nodes.decimal, censuses, "data.nodes.decimal")
+
+    def sentence_columns(self) -> dict[str, Tables]:
+        """Return the columns that a text model embeds, by a name that is safe for a folder."""
+        return {
+            self._key(column): self.tables.select([at])
+            for at, column in self.chosen.items()
+            if column.kind == "sentence"
+        }
+
+    def _key(self, column: FeatureColumn) -> str:
+        return fingerprint({"table": self.place, "type": column.node_type, "name": column.name})
+
+    def features(
+        self,
+        numbering: Numbering,
+        seen: np.ndarray,
+        notation: Notation,
+        sentences: Folder | None,
+        scratch: Folder,
+    ) -> TableFeatures | None:
+        """Read the features, and fit them on the nodes marked `seen`. None after a problem."""
+        dense = {at: x for at, x in self.chosen.items() if x.kind in get_args(DenseKind)}
+        others = {at: x for at, x in self.chosen.items() if at not in dense}
+        vectors, calendars = {}, {}
+        for at, column in dense.items():
+            if column.kind == "sentence" and sentences:
+                vectors[column.name] = (sentences / self._key(column)).array(ARRAY)
+                column.width = vectors[column.name].shape[1]
+            if column.kind == "date":
+                shown = self.rows.censuses[at].orders
+                calendars[column.name] = Calendar.of(self.nodes.dates, shown, "data.nodes.dates")
+        spelling, method = Spelling(notation, calendars, vectors), self.nodes.scaling
+        tables = self.tables.select(list(dense))
+        given = read_dense(tables, [*dense.values()], spelling, numbering, scratch)
+        tables, bagged = self.tables.select(list(others)), [*others.values()]
+        if self.fitted is None:
+            bagged = fit_bags(tables, bagged, method, seen[numbering.node] & numbering.is_first)
+        bags = read_bags(tables, bagged, method, numbering, scratch)
+        report_duplicates(self.tables, self.nodes, self.rows, numbering)
+        if any_reported():
+            return None
+        if self.fitted is None:
+            scaled, mostly_zeros = fit_scaling(given, method, seen)
+        else:
+            scaled, mostly_zeros = self.fitted[: len(self.fitted) - len(bagged)], False
+        return TableFeatures(scaled + bagged, given, Scaling(scaled, method), bags, mostly_zeros)

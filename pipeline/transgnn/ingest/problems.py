@@ -1,0 +1,51 @@
+"""A run stops at the first problem in its input. `transgnn check` goes on, and lists them all."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from transgnn.errors import InputError
+
+MAX_LISTED = 50
+
+_found: ContextVar[list[str] | None] = ContextVar("problems", default=None)
+
+
+def report(error: InputError) -> None:
+    """Raise `error`, or note it if problems are being collected. The caller must then go on."""
+    if (found := _found.get()) is None:
+        raise error from None
+    found.append(str(error))
+
+
+def any_reported() -> bool:
+    return bool(_found.get())
+
+
+def is_collecting() -> bool:
+    return _found.get() is not None
+
+
+@contextmanager
+def attempt() -> Iterator[None]:
+    """Report a problem that ends the block."""
+    try:
+        yield
+    except InputError as error:
+        report(error)
+
+
+@contextmanager
+def collecting(active: bool = True) -> Iterator[None]:
+    """Raise, at the end of the block, one error with all that were reported in it."""
+    found: list[str] = []
+    token = _found.set(found if active else None)
+    try:
+        with attempt():
+            yield
+    finally:
+        _found.reset(token)
+    if found := list(dict.fromkeys(found)):
+        shown = f", of which the first {MAX_LISTED}" * (len(found) > MAX_LISTED)
+        title = [f"the input has {len(found):,} problems{shown}:"] * (len(found) > 1)
+        raise InputError("\n\n".join([*title, *found[:MAX_LISTED]]))

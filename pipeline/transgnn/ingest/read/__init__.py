@@ -1,0 +1,1 @@
+"""Files of any form as tables of cells."""

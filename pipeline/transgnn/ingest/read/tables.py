@@ -1,0 +1,171 @@
+"""Several files as one table: the one place through which ingest reads."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transgnn.errors import InputError, suggestion
+from transgnn.ingest.read.cells import Cells, as_text, counted, mask, quoted
+from transgnn.ingest.read.conventions import is_bulk_header, plain_name
+from transgnn.ingest.read.files import File
+from transgnn.ingest.read.json_lines import JsonTable, holds_json
+from transgnn.ingest.read.layout import fold
+from transgnn.ingest.read.lists import ListsTable
+from transgnn.ingest.read.matrices import MatrixTable
+from transgnn.ingest.read.parquet import ParquetTable
+from transgnn.ingest.read.text import TextTable
+from transgnn.progress import say, track
+
+Table = TextTable | ParquetTable | JsonTable | ListsTable | MatrixTable
+ROW_BITS = 40  # a place is a file's number above a row's
+ABSENT = -1  # the position of a column that a file lacks
+
+
+def open_tables(files: Sequence[File], names: Collection[str]) -> list[Table]:
+    """Open files by their content. `names` are columns that the config expects in them."""
+    tables = [_open(file, names) for file in files]
+    # Neo4j's importer takes the header from a file of its own.
+    alone = (x.names for x in tables if isinstance(x, TextTable) and not x.layout.body)
+    header = next(filter(is_bulk_header, alone), [])
+    for at, table in enumerate(tables):
+        fits = len(table.names) == len(header) and not is_bulk_header(table.names)
+        if isinstance(table, TextTable) and fits:
+            tables[at] = replace(table, has_header=False, given_names=header)
+    return tables
+
+
+def _open(file: File, names: Collection[str]) -> Table:
+    with file.open() as stream:
+        start = stream.read(6)
+    if start.startswith(b"PAR1"):
+        return ParquetTable.open(file)
+    if start == b"\x93NUMPY" or file.path.lower().endswith((".npz", ".mtx", ".graphml")):
+        raise InputError(
+            f"{file} is not a table.\nA matrix of features goes in data.nodes.feature_files, and "
+            "a whole graph in data.path."
+        )
+    if file.path.lower().endswith((".json", ".jsonl", ".ndjson")) or holds_json(file):
+        return JsonTable.open(file)
+    return TextTable.open(file, names)
+
+
+def matches(table: Table, name: str) -> list[int]:
+    """Return the columns called `name`: exactly, in another letter case, or but for a `:type`."""
+    for same in (str, fold, lambda header: fold(plain_name(header))):
+        if found := [at for at, other in enumerate(table.names) if same(other) == same(name)]:
+            return found
+    return []
+
+
+def locate(table: Table, name: str, setting: str, is_headed: bool = True) -> int:
+    """Return the column with this name, or else with this number from 1."""
+    if not name.isdecimal() or (is_headed and matches(table, name)):
+        return find_column(table, name, setting)
+    if not 1 <= int(name) <= len(table.names):
+        raise InputError(
+            f"{setting} is {name}, but {table.file} has {counted(len(table.names), 'column')}.\n"
+            "Count them from 1."
+        )
+    return int(name) - 1
+
+
+def is_named(name: str) -> bool:
+    """Tell a user's column from the row numbers that pandas adds."""
+    return bool(name) and not name.startswith(("__index_level_", "Unnamed: "))
+
+
+def used(table: Table) -> list[int]:
+    """Return the columns other than the blank ones that a spreadsheet leaves as a margin."""
+    if not isinstance(table, TextTable):
+        return list(range(len(table.names)))
+    rows = [table.layout.first, *table.layout.body]
+    return [at for at in range(len(table.names)) if any(any(r.cells[at : at + 1]) for r in rows)]
+
+
+def check_distinct(table: Table, roles: list[tuple[str, int]]) -> None:
+    seen: dict[int, str] = {}
+    for setting, at in roles:
+        if at in seen and at != ABSENT:
+            raise InputError(
+                f'{table.file}: column "{table.names[at]}" is used as {seen[at]} and again as '
+                f"{setting}.\nName another column for one of them."
+            )
+        seen[at] = setting
+
+
+def find_column(table: Table, name: str, setting: str) -> int:
+    found = matches(table, name)
+    if len(found) > 1:
+        raise InputError(
+            f'{table.file} has {len(found)} columns called "{name}".\nGive each its own name.'
+        )
+    if not found:
+        raise InputError(
+            f'{table.file} has no column "{name}" ({setting}).\n'
+            + suggestion(name, filter(None, table.names))
+        )
+    return found[0]
+
+
+@dataclass(frozen=True)
+class Tables:
+    """The same columns of each of several files."""
+
+    tables: Sequence[Table]
+    columns: Sequence[Sequence[int]]  # for each file, the positions of the columns in it
+    names: Sequence[str]
+    # A column's position in each file, and a value: other rows are passed over.
+    only: tuple[Sequence[int], str] | None = None
+
+    def __str__(self) -> str:
+        others = len(self.tables) - 1
+        return f"{self.tables[0].file}{f' and {others:,} more' if others else ''}"
+
+    def select(self, chosen: Sequence[int]) -> "Tables":
+        columns = [[positions[at] for at in chosen] for positions in self.columns]
+        return replace(self, columns=columns, names=[self.names[at] for at in chosen])
+
+    def batches(self, label: str) -> Iterator[list[Cells]]:
+        """Yield the rows in order, in batches of bounded size."""
+        sizes = [table.file.size for table in self.tables]
+        with track(label, sum(sizes) >> 20, "MiB") as advance:
+            shown = before = 0
+            for number, size in enumerate(sizes):
+                for batch, position in self._read(number):
+                    if len(batch[0].places):
+                        yield batch
+                    done = (before + position) >> 20
+                    advance(done - shown)
+                    shown = done
+                before += size
+
+    def _read(self, number: int) -> Iterator[tuple[list[Cells], int]]:
+        table, columns = self.tables[number], list(self.columns[number])
+        columns += [self.only[0][number]] if self.only else []
+        present = [at for at in columns if at != ABSENT]
+        for block in table.blocks(present or [0]):
+            places, read = block.rows + (number << ROW_BITS), iter(block.columns)
+            arrays = [pa.nulls(len(places)) if at == ABSENT else next(read) for at in columns]
+            batch = [
+                Cells(name, values, places, isinstance(table, TextTable))
+                for name, values in zip([*self.names, ""], arrays, strict=False)
+            ]
+            if self.only:
+                kept = mask(pc.equal(as_text(batch.pop().trimmed(), "a type"), self.only[1]))
+                batch = [cells.where(kept) for cells in batch]
+            yield batch, block.position
+
+    def place(self, place: int) -> str:
+        number, row = divmod(place, 1 << ROW_BITS)
+        return self.tables[number].place(row)
+
+    def mention_titles(self) -> None:
+        for table in self.tables:
+            if isinstance(table, TextTable) and table.layout.titles:
+                title, first = table.layout.titles[0], table.layout.first
+                say(
+                    f"{table.file}: the table starts at line {first.start + 1}; "
+                    f"{quoted(table.head[title.start].strip())} is taken as a title"
+                )

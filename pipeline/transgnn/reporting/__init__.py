@@ -1,0 +1,1 @@
+"""The HTML page of a run, and the diagnostics behind it."""

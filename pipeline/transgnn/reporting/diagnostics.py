@@ -1,0 +1,115 @@
+"""Measure what the report shows beyond the metrics, on bounded parts of the graph."""
+
+from typing import Any
+
+import numpy as np
+
+from transgnn.graph.homophily import agreement
+from transgnn.graph.split import Split, is_labelled, labelled_nodes
+from transgnn.graph.store import Graph
+from transgnn.models.learner import SavedModel
+from transgnn.reporting.projection import two_dimensions
+from transgnn.storage.artifact import FORMATS
+from transgnn.storage.folder import Folder
+from transgnn.tasks.classification import Classification
+from transgnn.tasks.edges import at_most
+
+MAP_NODES, MEASURED_NODES = 1000, 20_000
+MAX_GROUPS = 10  # classes or types that are told apart; the rarer ones are shown as one
+MAX_TEXT = 40
+
+
+def diagnose(model: SavedModel, outputs: Folder) -> dict[str, Any]:
+    graph, x = model.prepared.graph, outputs.array("x")
+    facts, nodes = graph.facts, at_most(MAP_NODES, np.arange(graph.num_nodes))
+    names, groups = _groups(graph, nodes)
+    points = two_dimensions(x[nodes]).round(3).tolist()
+    ids = map(_short, graph.ids().take(nodes).to_pylist())
+    return {
+        "format": FORMATS["diagnostics"],
+        "task": model.config.task.kind,
+        "model": model.config.model.kind,
+        "nodes": facts.num_nodes,
+        "edges": facts.num_edges // (2 - facts.directed),
+        "features": facts.num_features,
+        "map": {
+            "groups": names,
+            "points": [[*p, g, i] for p, g, i in zip(points, groups, ids, strict=True)],
+        },
+        "confusion": _confusion(model, x),
+        "samples": _samples(model) if "samples" in model.prepared.parts else None,
+    }
+
+
+def _short(value: Any) -> str:
+    text = str(value)
+    return text if len(text) <= MAX_TEXT else text[: MAX_TEXT - 1] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+def _commonest(values: np.ndarray, names: list[Any]) -> tuple[list[str], np.ndarray]:
+    """Return the names to show, and the place of each of `names` among them."""
+    counts = np.bincount(values, minlength=len(names))
+    kept = np.arange(len(names))
+    if len(names) > MAX_GROUPS:
+        kept = np.sort(np.argsort(-counts, kind="stable")[: MAX_GROUPS - 1])
+    places = np.full(len(names), len(kept))
+    places[kept] = np.arange(len(kept))
+    return [_short(names[at]) for at in kept] + ["(others)"] * (len(kept) < len(names)), places
+
+
+def _groups(graph: Graph, nodes: np.ndarray) -> tuple[list[str], list[int]]:
+    """Colour by class, by fifths of a numeric label, or else by type. -1 has no colour."""
+    facts, labels = graph.facts, graph.labels[nodes]
+    known = is_labelled(labels)
+    if not known.any():
+        values, names = facts.types_of(nodes), list(facts.node_types) or ["node"]
+        known[:] = True
+    elif facts.classes:
+        values, names = labels if labels.ndim == 1 else labels.argmax(1), facts.classes
+        known &= labels.any(1) if labels.ndim == 2 else True
+    else:
+        bounds = np.unique(np.quantile(labels[known], [0.2, 0.4, 0.6, 0.8, 1]))
+        values, names = np.searchsorted(bounds, labels), [f"up to {x:.3g}" for x in bounds]
+    shown, places = _commonest(values[known], names)
+    return shown, np.where(known, places[np.where(known, values, 0)], -1).tolist()
+
+
+def _confusion(model: SavedModel, x: np.ndarray) -> dict[str, Any] | None:
+    graph, learner = model.prepared.graph, model.load()
+    for part in (Split.TEST, Split.VAL) if isinstance(learner.task, Classification) else ():
+        nodes = at_most(
+            MEASURED_NODES, labelled_nodes(graph.labels, graph.split(model.config.seed), part)
+        )
+        if len(nodes):
+            guessed = np.concatenate(
+                [learner.outputs(x[some]).argmax(1) for some in np.array_split(nodes, 16)]
+            )
+            names, places = _commonest(graph.labels[nodes], graph.facts.classes)
+            counts = np.zeros((len(names), len(names)), int)
+            np.add.at(counts, (places[graph.labels[nodes]], places[guessed]), 1)
+            return {"part": part.name.lower(), "classes": names, "counts": counts.tolist()}
+    return None
+
+
+def _samples(model: SavedModel) -> dict[str, Any]:
+    prepared, graph = model.prepared, model.prepared.graph
+    nodes = at_most(
+        MEASURED_NODES * 16 // max(model.config.samples.k, 16), np.arange(graph.num_nodes)
+    )
+    samples, found = prepared.array("samples")[nodes], dict[str, Any]()
+    row, rank = (samples >= 0).nonzero()
+    if "hops" in prepared.parts and len(row):
+        counts = np.bincount(
+            prepared.array("hops")[nodes][row, rank], minlength=model.config.encodings.max_hops + 2
+        )
+        found["hops"] = (counts[1:] / len(row)).tolist()
+    own, theirs = nodes[row], samples[row, rank]
+    if graph.labels.ndim == 2:  # a row of flags for each pair
+        own, theirs = (
+            own[:: max(graph.labels.shape[1] // 50, 1)],
+            theirs[:: max(graph.labels.shape[1] // 50, 1)],
+        )
+    shuffled = np.random.default_rng(0).permutation(theirs)
+    found["agreement"] = agreement(graph.labels[own], graph.labels[theirs])
+    found["chance"] = agreement(graph.labels[own], graph.labels[shuffled])
+    return found
