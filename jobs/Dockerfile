@@ -9,7 +9,8 @@ RUN apt-get update \
     && useradd --create-home --uid 1000 ray
 ENV PIP_NO_CACHE_DIR=1 RAY_USAGE_STATS_ENABLED=0
 WORKDIR /opt/transgnn
-COPY pyproject.toml constraints.txt README.md ./
+COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY conf conf
 COPY pipeline pipeline
 COPY jobs/*.py jobs/
 

@@ -138,6 +138,9 @@ class NeighborSampler(BaseSampler):
             nodes.long(), row, col, edge, None, sizes, counts, metadata=(index.input_id, index.time)
         )
 
+    def sample_from_edges(self, index: Any, neg_sampling: Any = None) -> SamplerOutput:
+        raise NotImplementedError("this sampler starts from nodes; pass both ends of the edges")
+
     def _draw(self, nodes: Tensor, fanout: int, key: Tensor, hop: int) -> tuple[Tensor, Tensor]:
         """Return each drawn edge's target among `nodes`, and its place in the store."""
         edges, sums = self._graph.incoming, self._graph.edge_values("weight_sums")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from transgnn.config.load import load_config
 from transgnn.config.schema import Config
-from transgnn.config.section import dump
+from transgnn.config.section import changed, dump
 from transgnn.errors import InputError
 
 # What a model's outputs depend on, beside its weights and the graph.
@@ -45,7 +45,7 @@ def shaped_like(config: Config, trained: Config) -> Config:
     """Give the settings of the model's form their trained values, unless the user set them."""
     tree, own = dump(config), dump(trained)
     for key in ("model", "encodings", "samples"):
-        tree[key] = own[key] | dump(getattr(config, key), exclude_defaults=True)
+        tree[key] = own[key] | changed(getattr(config, key))
     if config.loader.fanout == "auto":
         tree["loader"]["fanout"] = own["loader"]["fanout"]
     return load_config(tree)

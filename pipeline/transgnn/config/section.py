@@ -29,3 +29,8 @@ Location = Annotated[str, IsPath]
 
 def dump(section: Section, **options: Any) -> dict[str, Any]:
     return section.model_dump(mode="json", **options)
+
+
+def changed(section: BaseModel, **options: Any) -> dict[str, Any]:
+    """Return what differs from the defaults. A fingerprint of that outlasts any new setting."""
+    return section.model_dump(mode="json", exclude_defaults=True, **options)

@@ -7,7 +7,7 @@ from typing import Any
 
 from transgnn.config.data import Nodes
 from transgnn.config.schema import Config
-from transgnn.config.section import dump
+from transgnn.config.section import changed
 from transgnn.execution.executor import Executor
 from transgnn.graph.store import Graph, GraphFacts, digest
 from transgnn.ingest.datasets.formats import find_format
@@ -86,14 +86,14 @@ def _settings(config: Config, trained: GraphFacts | None) -> dict[str, Any]:
     data = config.data
 
     def by_content(nodes: Nodes) -> dict[str, Any]:
-        return dump(nodes) | {
+        return changed(nodes) | {
             key: [file.identity() for file in find_files(getattr(nodes, key), f"data.nodes.{key}")]
             for key in ("path", "feature_files")
         }
 
     settings = {
         "nodes": list(map(by_content, data.nodes)),
-        "edges": [dump(edges, exclude=set(PARTS)) for edges in data.edges],
+        "edges": [changed(edges, exclude=set(PARTS)) for edges in data.edges],
         "edge_files": [
             [[file.identity(), part] for file, part in find_edge_files(edges).items()]
             for edges in data.edges
@@ -101,7 +101,7 @@ def _settings(config: Config, trained: GraphFacts | None) -> dict[str, Any]:
         "directed": [data.directed, data.reverse],
         "task": [config.task.kind, config.task.log_scale],
         "inductive": config.train.inductive,
-        "trained": trained and [fingerprint(trained.model_dump()), bool(config.trained)],
+        "trained": trained and [fingerprint(changed(trained)), bool(config.trained)],
     }
     if config.task.on_edges:
         settings["shares"] = shares(config)

@@ -8,7 +8,7 @@ import numpy as np
 
 from transgnn.config.plan import needs
 from transgnn.config.schema import Config
-from transgnn.config.section import dump
+from transgnn.config.section import changed
 from transgnn.errors import InputError
 from transgnn.execution.budget import require_host
 from transgnn.execution.executor import Executor
@@ -59,7 +59,7 @@ def preprocess(config: Config, graph: Graph, root: Folder, executor: Executor) -
         named = edges | {"ids": graph.facts.digests["ids"]}
         add("structural", named, partial(make_structural, graph, executor))
     if "samples" in wanted:
-        search = dump(config.samples, exclude={"update", "walk_length"})
+        search = changed(config.samples, exclude={"update", "walk_length"})
         if config.samples.similarity == "dot":  # it undoes the scaling, so it depends on it
             search["scaling"] = [[part.shift, part.scale] for part in graph.facts.columns]
         if graph.facts.node_types:
@@ -85,7 +85,7 @@ def visible_graph(config: Config, graph: Graph, root: Folder, executor: Executor
         )
     seed = None if graph.folder.exists("split.npy") else config.seed
     make = partial(make_visible, graph, config.seed, executor)
-    visible = build(root, "graph", {"visible": graph.facts.model_dump(), "seed": seed}, make)
+    visible = build(root, "graph", {"visible": changed(graph.facts), "seed": seed}, make)
     return Graph(visible.folder, GraphFacts(**visible.facts))
 
 

@@ -1,6 +1,7 @@
 """Sweep over the graph during training, for the updated samples and for all nodes' states."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -22,26 +23,31 @@ def needs_refresh(loader: Loader) -> bool:
 
 def refresh(encoder: Encoder, loader: Loader, group: Group) -> None:
     """Sweep over the graph with the training fanouts, and give `loader` the results."""
-    encoder.eval()
     last = max(at for at, step in enumerate(loader.steps) if step.updates or step.stored)
-    tables: dict[str, Tensor] = {}
-    for now in passes(encoder, loader):
-        if now.does == "combine":
-            _hand_over(loader, now.layer, tables)
-            if now.layer == last:
-                return
-        made = _whole_pass(encoder, loader, now, tables, group, exact=False)
-        tables = {name: tables[name] for name in now.following(tables)} | made
+    for layer, tables in enumerate(_sweep(encoder, loader, group, exact=False)):
+        _hand_over(loader, layer, tables)
+        if layer == last:
+            return
 
 
 def all_states(encoder: Encoder, loader: Loader, group: Group) -> np.ndarray:
     """Return every node's exact embedding under the current weights, as inference would."""
+    *_, tables = _sweep(encoder, loader, group, exact=True)
+    return _on_host(tables["x"]).numpy()
+
+
+def _sweep(encoder: Encoder, loader: Loader, group: Group, exact: bool) -> Iterator[Tables]:
+    """Yield the tables that each layer combines, then the last ones, all in the same dict."""
     encoder.eval()
     tables: dict[str, Tensor] = {}
     for now in passes(encoder, loader):
-        made = _whole_pass(encoder, loader, now, tables, group, exact=True)
-        tables = {name: tables[name] for name in now.following(tables)} | made
-    return _on_host(tables["x"]).numpy()
+        if now.does == "combine":
+            yield tables
+        made = _whole_pass(encoder, loader, now, tables, group, exact)
+        for name in tables.keys() - now.following(tables):
+            del tables[name]
+        tables |= made
+    yield tables
 
 
 def _hand_over(loader: Loader, layer: int, tables: Tables) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from transgnn.config.plan import needs, steps
 from transgnn.config.schema import Config
-from transgnn.config.section import dump
+from transgnn.config.section import changed
 from transgnn.execution.executor import Executor
 from transgnn.execution.group import Group
 from transgnn.graph.prepared import Prepared
@@ -23,14 +23,14 @@ def model_settings(config: Config, whole: Prepared, start: Artifact | None) -> d
     updates = any(step.updates for step in steps(config, num_nodes))
     return {
         "graph": whole.identity(needs(config, num_nodes)),
-        "fitted": fingerprint(whole.graph.facts.model_dump()),
+        "fitted": fingerprint(changed(whole.graph.facts)),
         "start": start and start.fingerprint,
         "seed": config.seed,
-        "task": dump(config.task),
-        "update": dump(config.samples, include={"update", "walk_length"}) if updates else None,
-        "model": dump(config.model),
-        "loader": dump(config.loader),
-        "train": dump(
+        "task": changed(config.task),
+        "update": changed(config.samples, include={"update", "walk_length"}) if updates else None,
+        "model": changed(config.model),
+        "loader": changed(config.loader),
+        "train": changed(
             config.train, exclude={"workers", "device", "checkpoint_seconds", "init_from"}
         ),
     }

@@ -6,7 +6,7 @@ from typing import Any
 from transgnn.config.data import Data, Table
 from transgnn.config.load import load_config
 from transgnn.config.schema import Config
-from transgnn.config.section import dump
+from transgnn.config.section import changed, dump
 from transgnn.execution.executor import Executor
 from transgnn.ingest.datasets.formats import find_format, read_data_set
 from transgnn.ingest.read.files import find_files
@@ -53,7 +53,7 @@ def _merged(table: dict[str, Any], given: list[Table], folder: Folder) -> Facts:
     merged: Facts = table | {"path": str(folder / table["path"])}
     for settings in given:
         if settings.type is None or table.get("type", settings.type) == settings.type:
-            merged |= dump(settings, exclude_defaults=True)
+            merged |= changed(settings)
     if table.get("label") not in (None, merged.get("label")):  # the data set's own is no feature
         merged["kinds"] = {table["label"]: "skip"} | merged.get("kinds", {})
     return merged

@@ -8,6 +8,7 @@ from transgnn.graph.split import Split
 from transgnn.ingest.read.cells import quoted
 from transgnn.ingest.read.conventions import column_for, id_space
 from transgnn.ingest.read.files import File, find_files
+from transgnn.ingest.read.json_lines import JsonTable
 from transgnn.ingest.read.layout import fold
 from transgnn.ingest.read.lists import ListsTable, holds_lists
 from transgnn.ingest.read.tables import (
@@ -92,8 +93,10 @@ def gephi_directions(table: Table) -> set[str]:
 
 def _by_convention(table: Table, edges: Edges) -> Edges:
     found = {role: column_for(role, table.names) for role in (*ENDS, "type_column")}
-    if gephi_directions(table):
-        found |= {role: role for role in (*ENDS, "weight") if matches(table, role)}
+    if gephi_directions(table) or isinstance(table, JsonTable):  # whose keys have no order
+        found |= {end: end for end in ENDS if matches(table, end)}
+    if gephi_directions(table) and matches(table, "weight"):
+        found["weight"] = "weight"
     found |= {f"{end}_type": id_space(getattr(edges, end) or found[end]) for end in ENDS}
     for name in ("type", "source_type", "target_type"):
         if getattr(edges, name) or getattr(edges, f"{name}_column"):
@@ -101,11 +104,22 @@ def _by_convention(table: Table, edges: Edges) -> Edges:
     return edges.model_copy(update={k: v for k, v in found.items() if v and not getattr(edges, k)})
 
 
+def _is_among_ids(table: Table) -> bool:
+    if not isinstance(table, TextTable):
+        return False
+    named, below = (
+        list(filter(None, table.names)),
+        {x for row in table.layout.body for x in row.cells},
+    )
+    return named != ["0", "1"] and any(name.isdecimal() or name in below for name in named)
+
+
 def _positions(table: Table, roles: list[str], named: dict[str, str], header: bool) -> list[int]:
     is_headed = header or not isinstance(table, TextTable)
     found = {role: locate(table, x, f"data.edges.{role}", is_headed) for role, x in named.items()}
     free, missing = [at for at in used(table) if at not in found.values()], len(roles) - len(found)
-    if len(free) > missing:
+    # An empty first cell is the index that pandas writes, unless the row is an edge itself.
+    if len(free) > missing and not _is_among_ids(table):
         free = [at for at in free if is_named(table.names[at])] or free
     if len(free) < missing:
         raise InputError(

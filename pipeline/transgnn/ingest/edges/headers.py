@@ -18,11 +18,8 @@ from transgnn.ingest.read.text import TextTable
 from transgnn.progress import say, warn
 
 
-def settle_headers(tables: Tables, edges: Edges, ids: NodeTypes, adds: bool) -> Tables:
-    """Return `tables` with the first row as an edge in each text file that has no header.
-
-    `adds` says whether edges may name nodes other than `ids`.
-    """
+def settle_headers(tables: Tables, edges: Edges, ids: NodeTypes) -> Tables:
+    """Return `tables` with the first row as an edge in each text file that has no header."""
     settled: list[Table] = []
     positions: list[list[int]] = []
     names: list[str] = []  # from the first file that has a header
@@ -30,7 +27,7 @@ def settle_headers(tables: Tables, edges: Edges, ids: NodeTypes, adds: bool) -> 
         columns, header = list(given), True
         if isinstance(table, TextTable) and not column_names(edges):
             auto = edges.header == "auto"
-            header = _has_header(table, columns[:2], ids, adds) if auto else bool(edges.header)
+            header = _has_header(table, columns[:2], ids, edges) if auto else bool(edges.header)
             table = replace(table, has_header=header)
         if header and not names:
             names = [table.names[at] for at in columns]
@@ -56,7 +53,9 @@ def _warn_of_unused_ends(table: Table, names: list[str], edges: Edges) -> None:
         )
 
 
-def _has_header(table: TextTable, columns: list[int], ids: NodeTypes, adds: bool) -> bool:
+def _has_header(table: TextTable, columns: list[int], ids: NodeTypes, edges: Edges) -> bool:
+    types = (edges.source_type, edges.target_type)
+    is_listed = any(ids.number(name) in ids.tables if name else ids.tables for name in types)
     ends = [table.names[at] for at in columns]
     known = int((ids.find_anywhere(pa.array(set(ends), pa.string()))[1] != ABSENT).sum())
     place = f"{table.file}, line {table.layout.first.start + 1}: {quoted(', '.join(ends))}"
@@ -70,12 +69,12 @@ def _has_header(table: TextTable, columns: list[int], ids: NodeTypes, adds: bool
         below = {cell for row in table.layout.body for cell in row.cells}
         if known or below & set(ends) or all(end.isdigit() for end in ends):
             return False
-        if not adds:
+        if is_listed and edges.unknown != "add":
             say(f"{place} is taken as the header, since no node has such an id")
             return True
         if set(map(_shape, ends)) & set(map(_shape, below)) or _recur(table, columns):
             return False
-        if not ids.tables:
+        if not is_listed:
             warn(
                 f"{place} is taken as the header, since no other line has such an id. "
                 "If it is an edge, set data.edges.header=false."

@@ -24,6 +24,7 @@ from transgnn.ingest.edges.records import Records
 from transgnn.ingest.nodes.types import NodeTypes
 from transgnn.ingest.problems import attempt
 from transgnn.ingest.read.cells import counted, listed
+from transgnn.ingest.read.layout import fold, spellings
 from transgnn.ingest.read.lists import ListsTable
 from transgnn.ingest.read.tables import matches
 from transgnn.progress import say, warn
@@ -61,9 +62,7 @@ def read_edges(
             nodes.number(name)
     for files in tables:
         with attempt():
-            is_open = len(nodes.tables) < max(len(nodes.names), 1)
-            adds = files.settings.unknown == "add" or is_open
-            settled = settle_headers(files.tables, files.settings, nodes, adds)
+            settled = settle_headers(files.tables, files.settings, nodes)
             _mention(files, config)
             records.read(replace(files, tables=settled))
     return records
@@ -92,7 +91,8 @@ def write_structure(
     data, budget = config.data, host_budget(config.memory)
     met = records.types.strings().to_pylist()
     names = _type_names(met, trained)
-    codes = np.array([names.index(name) if len(names) > 1 else 0 for name in met], np.int16)
+    folded = {fold(name): at for at, name in enumerate(names)}
+    codes = np.array([folded.get(fold(name), 0) for name in met], np.int16)
     starts, nodes = np.cumsum([0, *map(len, numbers)]), np.concatenate(numbers)
     fields = records.dtype.names or ()
     is_weighted = "weight" in fields
@@ -166,9 +166,10 @@ def write_structure(
 def _type_names(met: list[str], trained: GraphFacts | None) -> list[str]:
     """Return the edge types in their order, without the reversed ones."""
     if trained is None:
-        return sorted(met) or ["edge"]
+        return list(spellings(met)) or ["edge"]
     names = [name for name in trained.edge_types if not name.endswith(REVERSED)] or ["edge"]
-    if len(names) > 1 and (new := sorted(set(met) - set(names))):
+    known = set(map(fold, names))
+    if len(names) > 1 and (new := [name for name in met if fold(name) not in known]):
         raise InputError(
             f"the model knows no edge type {listed(new)}.\nGive those edges one of {listed(names)}."
         )

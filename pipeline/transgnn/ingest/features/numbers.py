@@ -1,5 +1,6 @@
 """Turn cells into numbers and vectors, and find those that are neither."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from transgnn.ingest.read.cells import Cells, Faults, is_list, mask
+from transgnn.ingest.read.tables import Tables
+from transgnn.ingest.read.text import TextTable
 
 LARGEST = float(np.finfo(np.float32).max)
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>")
@@ -22,6 +25,16 @@ class Notation:
     comma: bool  # whether the decimal mark is a comma
     certain: bool  # whether the other mark is known to set off thousands
     setting: str = "data.nodes.decimal"  # the one that settles it
+
+
+def points_may_group(columns: Tables) -> bool:
+    """Tell whether a file with semicolons shows points only as in 12.345, which may be 12345."""
+    table = columns.tables[0]
+    if not isinstance(table, TextTable) or table.layout.separator != ";":
+        return False
+    rows = [row.cells for row in table.layout.body if len(row.cells) == table.layout.width]
+    cells = [row[at] for row in rows for at in columns.columns[0] if "." in row[at]]
+    return len(cells) > 3 and all(re.fullmatch(r"-?[1-9]\d?\d?(\.\d{3})+", x) for x in cells)
 
 
 def is_numeric(kind: pa.DataType) -> bool:

@@ -12,10 +12,12 @@ from transgnn.ingest.read.cells import Cells, Faults, as_text, is_list, mask
 UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}])"  # each such character counts as a word
 
 
+def _plain(text: pa.Array) -> pa.Array:
+    return pc.utf8_lower(pc.utf8_normalize(text, "NFKD"))
+
+
 def words(text: pa.Array) -> pa.Array:
-    plain = pc.replace_substring_regex(
-        pc.utf8_lower(pc.utf8_normalize(text, "NFKC")), UNSPACED, r" \1 "
-    )
+    plain = pc.replace_substring_regex(_plain(text), UNSPACED, r" \1 ")
     spaced = pc.replace_substring_regex(plain, r"[^\pL\pN\pM]+", " ")
     return pc.ascii_split_whitespace(pc.ascii_trim_whitespace(spaced))
 
@@ -28,7 +30,7 @@ def tokens(cells: Cells, kind: str, faults: Faults) -> tuple[np.ndarray, pa.Arra
         lists = words(as_text(cells, "text")) if kind == "text" else as_lists(cells, faults)
         rows = np.arange(len(lists)).repeat(pc.list_value_length(lists).fill_null(0))
         found = as_text(Cells(cells.name, lists.flatten(), rows), "a list's item")
-    found = pc.utf8_lower(pc.utf8_trim_whitespace(found))
+    found = pc.utf8_trim_whitespace(_plain(found))
     present = mask(pc.not_equal(found, ""))
     return rows[present], found.filter(present)
 

@@ -11,6 +11,7 @@ from transgnn.ingest.problems import attempt
 from transgnn.ingest.read.cells import listed
 from transgnn.ingest.read.conventions import column_for
 from transgnn.ingest.read.files import File
+from transgnn.ingest.read.json_lines import JsonTable
 from transgnn.ingest.read.layout import fold
 from transgnn.ingest.read.lists import ListsTable
 from transgnn.ingest.read.tables import (
@@ -52,10 +53,10 @@ def node_columns(
     tables = _open(files, nodes, config)
     if isinstance(tables[0], ListsTable) and not config.task.on_edges:
         nodes = nodes.model_copy(update={"label": nodes.label or "labels"})
-    given = {role: name for role in ("id", "label", "split") if (name := getattr(nodes, role))}
+    given = {role: name for role in ("label", "split") if (name := getattr(nodes, role))}
     # The first file that has the label names the columns: others may hold unlabelled nodes.
     first = next((x for x in tables if nodes.label and matches(x, nodes.label)), tables[0])
-    roles = {"id": _id_column(first, given.pop("id", None))}
+    roles = {"id": _id_column(first, nodes)}
     for role, name in given.items():
         with attempt():
             if not config.trained or name.isdecimal() or matches(first, name):
@@ -72,6 +73,8 @@ def node_columns(
     taken.add(ABSENT if type_at is None else type_at)
 
     rest = [at for at, name in enumerate(first.names) if at not in taken and is_named(name)]
+    if isinstance(first, JsonTable):
+        rest.sort(key=first.names.__getitem__)
     kinds, unused = {}, []
     for name, kind in nodes.kinds.items() if wanted is None else ():
         with attempt():
@@ -150,8 +153,15 @@ def _is_ragged(table: TextTable) -> bool:
     return table.layout.separator in " \t" and len(lengths) > 2
 
 
-def _id_column(table: Table, name: str | None) -> int:
-    name = name or column_for("id", table.names)
+def _id_column(table: Table, nodes: Nodes) -> int:
+    """The first column has the ids, unless it has another role or the columns have no order."""
+    name, others = (
+        nodes.id or column_for("id", table.names),
+        [nodes.label, nodes.split, *(nodes.features or [])],
+    )
+    is_taken = any(0 in matches(table, other) for other in others[:64] if other)
+    if not name and (is_taken or isinstance(table, JsonTable)) and matches(table, "id"):
+        name = "id"
     return used(table)[0] if name is None else locate(table, name, "data.nodes.id")
 
 

@@ -18,6 +18,7 @@ from transgnn.ingest.problems import attempt
 from transgnn.ingest.read.cells import Faults, listed, mask
 from transgnn.ingest.read.conventions import id_space
 from transgnn.ingest.read.files import find_files
+from transgnn.ingest.read.layout import fold, spellings
 from transgnn.ingest.read.matrices import NAME, open_matrix
 from transgnn.ingest.read.tables import Tables
 from transgnn.ingest.read.text import TextTable
@@ -53,15 +54,17 @@ class _Opener:
             return
         types, views = _types_of_rows(columns.types), []
         positions = [at for [at] in columns.types.columns]
-        for name in sorted(types.dictionary.to_pylist()):
-            only = replace(columns, tables=replace(columns.tables, only=(positions, name)))
+        names = spellings(types.dictionary.to_pylist())
+        for name, group in names.items():
+            only = replace(columns, tables=replace(columns.tables, only=(positions, group)))
             views.append(self._table(only, self.place, name))
         yield from views
         if self.nodes.feature_files and not types.null_count:
             places = np.concatenate([view.rows.ids.places for view in views])
             ids = pa.concat_arrays([view.rows.ids.values for view in views]).take(places.argsort())
             for view in views:
-                yield from self._feature_files(view.type, ids, mask(pc.equal(types, view.type)))
+                chosen = mask(pc.is_in(types, pa.array(names[view.type])))
+                yield from self._feature_files(view.type, ids, chosen)
 
     def _columns(self) -> NodeColumns:
         wanted = None
@@ -98,7 +101,8 @@ class _Opener:
             fitted = [
                 column
                 for column in self.trained.columns
-                if (column.table, column.node_type) == (place, name) and column.kind != "type"
+                if (column.table, fold(column.node_type)) == (place, fold(name))
+                and column.kind != "type"
             ]
         return NodeTable(self.nodes, columns, place, node_type, fitted)
 

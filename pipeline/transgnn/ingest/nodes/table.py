@@ -1,5 +1,6 @@
 """The rows of one type in one node table, read before the nodes are numbered and again after."""
 
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -12,7 +13,7 @@ from transgnn.ingest.features.census import Census, find_notation
 from transgnn.ingest.features.dates import Calendar
 from transgnn.ingest.features.dense import Spelling, read_dense
 from transgnn.ingest.features.kinds import LIKE_A_SPLIT, choose
-from transgnn.ingest.features.numbers import Notation
+from transgnn.ingest.features.numbers import Notation, points_may_group
 from transgnn.ingest.features.scaling import Scaling, fit_scaling
 from transgnn.ingest.features.sentences import ARRAY
 from transgnn.ingest.features.writing import TableFeatures
@@ -80,7 +81,13 @@ class NodeTable:
         censuses.append(Census())
         for cells in self.rows.labels if is_label_numeric else ():
             censuses[-1].add(cells)
-        return find_notation(self.nodes.decimal, censuses, "data.nodes.decimal")
+        notation = find_notation(self.nodes.decimal, censuses, "data.nodes.decimal")
+        numbers = [at for at, column in self.chosen.items() if column.kind == "number"]
+        if not (notation.comma or notation.certain) and points_may_group(
+            self.tables.select(numbers)
+        ):
+            return replace(notation, comma=True)  # under which such a number is refused as unclear
+        return notation
 
     def sentence_columns(self) -> dict[str, Tables]:
         """Return the columns that a text model embeds, by a name that is safe for a folder."""

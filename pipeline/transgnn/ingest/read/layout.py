@@ -2,8 +2,9 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 # In the order in which they win a tie: commas and spaces are the likelier to be inside a cell.
@@ -34,8 +35,16 @@ class Layout:
 
 
 def fold(name: str) -> str:
-    """Return a column name without the differences that users do not mean."""
-    return " ".join(name.split()).casefold()
+    """Return a name without the differences that users do not mean."""
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
+
+
+def spellings(names: Iterable[str]) -> dict[str, list[str]]:
+    """Group the names that `fold` makes one, each group under its first in order."""
+    groups: dict[str, list[str]] = {}
+    for name in sorted(names):
+        groups.setdefault(fold(name), []).append(name)
+    return {group[0]: group for group in groups.values()}
 
 
 def is_filler(cells: Sequence[str], separator: str, width: int) -> bool:
@@ -66,7 +75,7 @@ def find_layout(lines: Sequence[str], names: Collection[str]) -> Layout | None:
 
 def _reading(
     lines: Sequence[str], separator: str, wanted: set[str]
-) -> tuple[tuple[bool, float], Layout] | None:
+) -> tuple[tuple[bool, float, bool], Layout] | None:
     """Return a score and the layout under one separator."""
     rows, start = [], 0
     reader = csv.reader(lines, delimiter=separator)
@@ -108,5 +117,5 @@ def _reading(
     width = usual if fits else len(first.cells)
     agreeing = 1 + sum(len(row.cells) == width for row in body) if width > 1 else 0
     weight = 0.4 if separator == " " else 1
-    score = (header is not None and width > 1, agreeing * weight)
+    score = (header is not None and width > 1, agreeing * weight, first.filled > 1)
     return score, Layout(separator, width, titles, first, body)

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from transgnn.errors import InputError
 from transgnn.ingest.read.cells import Block
 from transgnn.ingest.read.files import File
 from transgnn.ingest.read.text import TextTable, line_batches
@@ -19,6 +20,16 @@ def holds_lists(table: TextTable) -> bool:
     layout = table.layout
     rows = [*layout.titles, layout.first, *layout.body]
     lines = [table.head[row.start].lstrip("\ufeff") for row in rows]
+    is_bare = all(cell.isdecimal() for row in rows for cell in row.cells if cell)
+    if (
+        is_bare
+        and len({row.filled for row in rows}) > 3
+        and len({len(row.cells) for row in rows}) == 1
+    ):
+        raise InputError(
+            f"{table.file} has no header, and rows that end in empty cells: each may be an edge, "
+            "or a source and its targets.\nSet data.edges.format=table or data.edges.format=lists."
+        )
     if any(mark in line for line in lines for mark in ',;|"'):
         return False
     if any(

@@ -1,10 +1,9 @@
 """A file of features as a table of two columns: ids, and vectors or lists."""
 
-import json
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,11 +14,9 @@ from scipy import sparse
 from transgnn.errors import InputError
 from transgnn.ingest.read.cells import Block, counted, is_list, mask
 from transgnn.ingest.read.files import File
-from transgnn.ingest.read.json_lines import as_array
+from transgnn.ingest.read.json_lines import as_array, read_json
 from transgnn.ingest.read.parquet import BATCH_VALUES
-from transgnn.ingest.read.text import decompressed
 
-MAX_JSON_BYTES = 2**30
 NAME = "features"
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
@@ -118,14 +115,7 @@ def _read_matrix(file: File, is_sparse: bool) -> Matrix:
 
 def _read_json(file: File) -> tuple[pa.Array, pa.Array]:
     form = 'Write it as {"id": [3, 17], ...}, or give a .npy or sparse .npz file.'
-    with decompressed(file) as (_, stream):
-        text = stream.read(MAX_JSON_BYTES + 1)
-    if len(text) > MAX_JSON_BYTES:
-        raise InputError(f"{file} holds more than 1 GiB of JSON.\nUse a Parquet column of lists.")
-    try:
-        pairs: Any = json.loads(text, object_pairs_hook=tuple)  # which keeps a repeated id
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{file} is cut off, or is not JSON ({error}).\n{form}") from None
+    pairs = read_json(file, form, object_pairs_hook=tuple)  # which keeps a repeated id
     if not (pairs and isinstance(pairs, tuple)):
         raise InputError(f"{file} is not a JSON object with an entry for each node.\n{form}")
     for key, value in pairs:

@@ -116,8 +116,8 @@ class Tables:
     tables: Sequence[Table]
     columns: Sequence[Sequence[int]]  # for each file, the positions of the columns in it
     names: Sequence[str]
-    # A column's position in each file, and a value: other rows are passed over.
-    only: tuple[Sequence[int], str] | None = None
+    # A column's position in each file, and some values: rows with others are passed over.
+    only: tuple[Sequence[int], list[str]] | None = None
 
     def __str__(self) -> str:
         others = len(self.tables) - 1
@@ -153,7 +153,9 @@ class Tables:
                 for name, values in zip([*self.names, ""], arrays, strict=False)
             ]
             if self.only:
-                kept = mask(pc.equal(as_text(batch.pop().trimmed(), "a type"), self.only[1]))
+                kept = mask(
+                    pc.is_in(as_text(batch.pop().trimmed(), "a type"), pa.array(self.only[1]))
+                )
                 batch = [cells.where(kept) for cells in batch]
             yield batch, block.position
 

@@ -1,0 +1,80 @@
+"""Runs that earlier code stored, which `scripts/store-run` made, must keep opening."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import transgnn
+from transgnn.storage.artifact import FORMATS
+
+STORED = sorted((Path(__file__).parent / "stored").iterdir())
+
+
+@pytest.fixture(params=STORED, ids=lambda path: path.name)
+def stored(request, tmp_path):
+    return Path(shutil.copytree(request.param, tmp_path / "stored"))
+
+
+def vectors(run):
+    return np.stack(pd.read_parquet(run / "embeddings")["embedding"])
+
+
+@pytest.mark.parametrize("name", ["labels", "edges"])
+def test_a_stored_run_is_up_to_date_and_its_model_gives_its_embeddings(stored, name, tmp_path):
+    run = stored / name
+    made, metrics = (
+        sorted(run.rglob("manifest.json")),
+        json.loads((run / "metrics.json").read_text()),
+    )
+    assert "Learning curves" in Path(transgnn.report(run)).read_text()
+    assert transgnn.run(run) == metrics
+    assert sorted(run.rglob("manifest.json")) == made
+    transgnn.predict(run, f"output={tmp_path}/again")
+    np.testing.assert_allclose(vectors(tmp_path / "again"), vectors(run), atol=1e-3)
+
+
+def test_a_stored_index_gives_the_same_answers(stored):
+    expected = json.loads((stored / "recommended.json").read_text())
+    assert transgnn.recommend(stored / "edges", "1", k=3) == [
+        pytest.approx(x, abs=1e-5) for x in expected
+    ]
+
+
+def test_the_newest_stored_runs_have_the_current_formats():
+    manifests = (json.loads(path.read_text()) for path in STORED[-1].rglob("manifest.json"))
+    found = {manifest["kind"]: manifest["format"] for manifest in manifests}
+    for kind, name in (
+        ("run", "run.json"),
+        ("index", "index/index.json"),
+        ("diagnostics", "diagnostics.json"),
+    ):
+        found[kind] = json.loads((STORED[-1] / "edges" / name).read_text())["format"]
+    assert found == {kind: FORMATS[kind] for kind in found}, "add runs with scripts/store-run"
+    assert all(FORMATS[kind] == 1 for kind in FORMATS.keys() - found), "store one of those too"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "call"),
+    [
+        ("run.json", transgnn.run),
+        ("prepared/graph-*/manifest.json", transgnn.run),
+        ("artifacts/model-*/manifest.json", lambda run: transgnn.predict(run, f"output={run}/new")),
+        ("index/index.json", lambda run: transgnn.similar(run, 1)),
+        ("diagnostics.json", transgnn.report),
+    ],
+    ids=range(5),
+)
+def test_a_newer_or_damaged_format_is_refused(stored, pattern, call):
+    [path] = (stored / "edges").glob(pattern)
+    text = path.read_text()
+    for changed, expected in (
+        (json.dumps(json.loads(text) | {"format": 99}), "Upgrade transgnn-pipeline"),
+        (text[: len(text) // 2], "damaged"),
+    ):
+        path.write_text(changed)
+        with pytest.raises(transgnn.InputError, match=expected):
+            call(stored / "edges")
