@@ -55,7 +55,7 @@ def test_a_cluster_without_workers_is_awaited_but_not_for_ever(cluster, config, 
         assert "waiting up to 600 s for nodes" in process.stderr.readline()
         cluster.add_node()
         assert process.wait() == 0, process.stderr.read()
-    assert list(tmp_path.iterdir()) == []
+    assert [path.name for path in tmp_path.iterdir()] == ["prepared"]
 
 
 @pytest.mark.ray

@@ -8,6 +8,7 @@ from transgnn.errors import InputError
 from transgnn.execution import shards
 from transgnn.preprocess import index, samples, space
 from transgnn.preprocess.faiss_gpu import has_gpus
+from transgnn.preprocess.index import exact_candidates
 
 
 def dense_scores(x, matrix, alpha=0.5, similarity="cosine", smoothing="mean"):
@@ -147,3 +148,11 @@ def test_faiss_searches_on_the_gpu_or_falls_back(factory, k, monkeypatch):
     _, scores, facts = search(store(3000, edges, x), f"samples.index={factory}", f"samples.k={k}")
     assert facts["faiss_gpu"]
     assert true_recall(x, edges, scores) >= 0.9
+
+
+def test_very_sparse_keys_give_the_candidates_of_dense_ones():
+    random = np.random.default_rng(0)
+    x = (random.random((300, 400)) < 0.02) * random.random((300, 400)).astype(np.float32)
+    keys, queries = store(300, [], x, is_sparse=True).features, random.normal(size=(2000, 400))
+    found = (exact_candidates(form, queries.astype(np.float32), 5) for form in (keys, x))
+    np.testing.assert_array_equal(*map(np.sort, found))

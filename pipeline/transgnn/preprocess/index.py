@@ -13,7 +13,7 @@ from scipy import sparse
 
 from transgnn.errors import InputError
 from transgnn.execution.shards import ranges
-from transgnn.graph.features import Features, dense
+from transgnn.graph.features import Features, SparseFeatures, dense
 from transgnn.preprocess.faiss_gpu import MAX_RESULTS, to_gpus
 from transgnn.preprocess.space import chunks
 from transgnn.progress import track
@@ -21,6 +21,7 @@ from transgnn.storage.folder import Folder
 
 MAX_WIDTH = 256  # wider keys are projected for the index; rescoring uses them whole
 MAX_SCANNED = 2**16  # keys that one query may scan: the cap that keeps the search linear
+MAX_DENSITY = 0.03  # of keys for which a sparse product beats a dense one
 ROWS_PER_CELL = 32  # to train the cells' centres
 PART_BYTES = 2**29
 PARTS = "index.json"
@@ -30,12 +31,30 @@ CURE = "Use auto, exact, or a factory string such as IVF4096,SQ8."
 def exact_candidates(keys: Features, queries: ndarray, count: int, gpu: bool = False) -> ndarray:
     """Return the `count` keys with the largest inner products, reading a block at a time."""
 
+    if isinstance(keys, SparseFeatures) and not gpu:
+        entries = keys.ptr[-1] - keys.ptr[0]
+        if entries <= MAX_DENSITY * math.prod(keys.shape):
+            return _sparse_candidates(keys, queries, count)
+
     def search(block: ndarray) -> tuple[ndarray, ndarray, int]:
         flat = faiss.IndexFlatIP(keys.shape[1])
         flat.add(dense(keys[block]))
         return *to_gpus(flat, gpu and count <= MAX_RESULTS).search(queries, count), block[0]
 
     return _merged(map(search, chunks(range(keys.shape[0]), keys.shape[1])), len(queries), count)
+
+
+def _sparse_candidates(keys: SparseFeatures, queries: ndarray, count: int) -> ndarray:
+    """Multiply by the keys' entries alone, and leave only the selection to FAISS."""
+    columns = np.ascontiguousarray(queries.T)
+
+    def search(block: ndarray) -> tuple[ndarray, ndarray, int]:
+        scores = np.ascontiguousarray((_matrix(keys[block]) @ columns).T)
+        return scores, np.broadcast_to(np.arange(len(block)), scores.shape), block[0]
+
+    return _merged(
+        map(search, chunks(range(keys.shape[0]), 16 * len(queries))), len(queries), count
+    )
 
 
 def _merged(parts: Iterable[tuple[ndarray, ndarray, int]], queries: int, count: int) -> ndarray:
