@@ -1,6 +1,5 @@
 """One run of the stages, each made on demand from those before it."""
 
-import time
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,24 +15,16 @@ from transgnn.graph.prepared import Prepared
 from transgnn.graph.split import Split, labelled_nodes
 from transgnn.graph.store import Graph, GraphFacts
 from transgnn.infer.embed import make_outputs
-from transgnn.infer.export import Export
-from transgnn.infer.formats import write_npy, write_word2vec
-from transgnn.infer.index import write_index
 from transgnn.ingest.datasets.stage import as_tables
 from transgnn.ingest.describe import describe
 from transgnn.ingest.stage import ingest
 from transgnn.models.learner import SavedModel
 from transgnn.preprocess.stage import preprocess, visible_graph
-from transgnn.progress import say, warn
-from transgnn.reporting.diagnostics import diagnose
-from transgnn.reporting.page import report
-from transgnn.run_folder import DIAGNOSTICS, RunFolder, exported_tables, finished_run, folders
-from transgnn.storage.artifact import Artifact, build, fingerprint
+from transgnn.run_folder import RunFolder, finished_run, folders
+from transgnn.storage.artifact import Artifact, build
 from transgnn.storage.folder import Folder
 from transgnn.train.carried import carried_model
 from transgnn.train.stage import check_memory, train
-
-TRAINING_FACTS = ("epochs", "best_epoch", "unreached_nodes", "unseen_nodes")
 
 
 class Pipeline:
@@ -90,95 +81,13 @@ class Pipeline:
 
     @cached_property
     def outputs(self) -> Artifact:
-        return self._infer(self.prepared)
+        return self.infer(self.prepared)
 
-    def _infer(self, prepared: Prepared) -> Artifact:
+    def infer(self, prepared: Prepared) -> Artifact:
         model = SavedModel(self.config, prepared, self.model.folder)
         reads = {"model": self.model.fingerprint, "edges": prepared.graph.facts.digests["edges"]}
         make = partial(make_outputs, model, self.executor)
         return build(self.folder.artifacts, "outputs", reads, make)
-
-    def publish(self, evaluate: bool, export: bool) -> dict[str, Any]:
-        """Bring the model to the top of the run's folder; return the metrics if `evaluate`."""
-        tables, staged = self._tables(), []
-        metrics = self._metrics() if evaluate else None
-        if metrics and export:
-            started = time.monotonic()
-            staged = [name for name, mark in tables.items() if not self.folder.holds(name, mark)]
-            outputs = self.outputs if self.exported is self.prepared else self._infer(self.exported)
-            model = SavedModel(self.config, self.exported, self.model.folder)
-            fixed = self.config.task.item_length
-            length = metrics.get("item_length", 0.0 if fixed == "auto" else fixed)
-            writer = Export(model, outputs.folder, length * self.graph.facts.bipartite)
-            for name in staged:
-                self._write(writer, name, self.folder.staging(name, tables[name]))
-            if staged:
-                self.folder.state["export_seconds"] = time.monotonic() - started
-            metrics["seconds"]["export"] += self.folder.state.get("export_seconds", 0.0)
-            if self.config.task.on_edges and not self.graph.facts.num_features:
-                _warn_of_isolated(self.exported.graph)
-            if unreached := self.model.facts.get("unreached_nodes"):
-                warn(
-                    f"training never reached {unreached:,} of {self.graph.num_nodes:,} nodes, so "
-                    "they have no id embedding: only their features and edges describe them."
-                )
-            say(f"export: {'wrote ' + ', '.join(staged) if staged else 'up to date'}")
-        self.folder.publish(self.config, self.model, metrics, tables, staged)
-        if metrics and export:
-            self._report(bool(staged))
-        return metrics or {}
-
-    def _write(self, export: Export, name: str, folder: Folder) -> None:
-        if name == "index":
-            write_index(export, self.executor, folder)
-        elif write := {"npy": write_npy, "word2vec": write_word2vec}.get(name):
-            self.executor.call("export", partial(write, export, folder))
-        else:
-            export.write(name, self.executor, folder)
-
-    def _report(self, has_changed: bool) -> None:
-        top = self.folder.top
-        if has_changed or not top.exists(DIAGNOSTICS):
-            model = SavedModel(self.config, self.prepared, self.model.folder)
-            found = self.executor.call("export", partial(diagnose, model, self.outputs.folder))
-            made = {
-                "graph": self.store,
-                **self.prepared.parts,
-                "model": self.model,
-                "outputs": self.outputs,
-            }
-            costs = {name: [x.seconds, _peak(x)] for name, x in made.items()}
-            facts = {key: self.model.facts.get(key) for key in ("plan", "peak_gpu_bytes")}
-            top.write_json(DIAGNOSTICS, found | facts | {"costs": costs})
-        report(top.url)
-
-    def _tables(self) -> dict[str, str]:
-        """Return the fingerprint of each table that the config exports."""
-        model = [self.model.fingerprint, self.config.export.all_edges]
-        sources: dict[str, Any] = dict.fromkeys(exported_tables(self.config), model)
-        if "samples" in sources:
-            sources["samples"] = self.exported.parts["hops"].fingerprint
-        return {
-            name: fingerprint({"table": name, "ids": self.store.fingerprint, "from": source})
-            for name, source in sources.items()
-        }
-
-    def _metrics(self) -> dict[str, Any]:
-        parts, facts = self.prepared.parts, self.model.facts
-        samples = {"recall": parts["samples"].facts["recall"]} if "samples" in parts else {}
-        if "hops" in parts:
-            samples["exact_hops"] = parts["hops"].facts["exact"]
-        made = {part.folder: part.seconds for part in (*parts.values(), *self.seen.parts.values())}
-        return self.outputs.facts | {
-            "samples": samples,
-            "train": {name: facts[name] for name in TRAINING_FACTS if name in facts},
-            "seconds": {
-                "ingest": self.store.seconds,
-                "preprocess": sum(made.values()),
-                "train": self.model.seconds,
-                "export": self.outputs.seconds,
-            },
-        }
 
 
 def describe_data(config: Config, executor: Executor) -> dict[str, Any]:
@@ -200,24 +109,10 @@ def _ingest(
     all_problems: bool = False,
 ) -> tuple[Artifact, Config]:
     """Return the store, and the config with the task that a data set's labels suit."""
-    tabled, trained = (
-        as_tables(config, root, executor),
-        earlier and GraphFacts(**earlier.facts["graph"]),
-    )
-    store = ingest(tabled, root, executor, trained or None, all_problems)
+    tabled = as_tables(config, root, executor)
+    trained = GraphFacts(**earlier.facts["graph"]) if earlier else None
+    store = ingest(tabled, root, executor, trained, all_problems)
     return store, load_config(config, f"task.kind={tabled.task.kind}")
-
-
-def _peak(artifact: Artifact) -> int:
-    return max(artifact.peak_bytes, artifact.facts.get("peak_bytes", 0))  # of a training worker
-
-
-def _warn_of_isolated(graph: Graph) -> None:
-    if count := int((graph.incoming.degree() + graph.outgoing.degree() == 0).sum()):
-        warn(
-            f"{count:,} of {graph.num_nodes:,} nodes have no features and no edge that the model "
-            "reads, so their embeddings say nothing about them."
-        )
 
 
 def _traits(config: Config, graph: Graph) -> Traits:

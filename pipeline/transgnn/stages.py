@@ -37,20 +37,20 @@ def preprocess(config: Source = None, *overrides: str) -> dict[str, str]:
 def train(config: Source = None, *overrides: str) -> str:
     """Train the model, and return its folder."""
     with _pipeline(config, overrides, "train") as pipeline:
-        pipeline.publish(evaluate=False, export=False)
+        _publish(pipeline, evaluate=False, export=False)
         return str(pipeline.model.folder)
 
 
 def evaluate(config: Source = None, *overrides: str) -> dict[str, Any]:
     """Score the model by exact inference, and return what metrics.json holds."""
     with _pipeline(config, overrides, "export") as pipeline:
-        return pipeline.publish(evaluate=True, export=False)
+        return _publish(pipeline, evaluate=True, export=False)
 
 
 def export(config: Source = None, *overrides: str) -> dict[str, Any]:
     """Write embeddings and predictions as Parquet, and return what metrics.json holds."""
     with _pipeline(config, overrides, "export") as pipeline:
-        return pipeline.publish(evaluate=True, export=True)
+        return _publish(pipeline, evaluate=True, export=True)
 
 
 def run(config: Source = None, *overrides: str) -> dict[str, Any]:
@@ -106,6 +106,12 @@ def tune(config: Source = None, *overrides: str) -> dict[str, Any]:
         from transgnn import tuning
 
         return tuning.tune(loaded, drawn, executor)
+
+
+def _publish(pipeline: "Pipeline", evaluate: bool, export: bool) -> dict[str, Any]:
+    from transgnn.publishing import publish
+
+    return publish(pipeline, evaluate, export)
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from transgnn.execution.executor import Executor
 from transgnn.graph.split import Split
 from transgnn.pipeline import Pipeline
 from transgnn.progress import say
+from transgnn.publishing import publish
 from transgnn.run_folder import RunFolder, folders
 from transgnn.storage.artifact import FORMATS, fingerprint, place
 from transgnn.storage.lock import locked
@@ -94,7 +95,7 @@ def _scores(config: Config, metric: str, executor: Executor) -> Iterator[float]:
 
         def train() -> None:
             try:
-                trained.set_result(pipeline.publish(evaluate=False, export=False))
+                trained.set_result(publish(pipeline, evaluate=False, export=False))
             except Exception as error:
                 trained.set_exception(error)
 

@@ -43,6 +43,11 @@ def with_model_of(config: Config, trained: Config) -> Config:
 
 def shaped_like(config: Config, trained: Config) -> Config:
     """Give the settings of the model's form their trained values, unless the user set them."""
+    if config.task.kind not in ("auto", trained.task.kind):
+        raise InputError(
+            f"train.init_from: that run's task is {trained.task.kind}, and this one's is "
+            f"{config.task.kind}.\nTo build on its embeddings, give them as a node table instead."
+        )
     tree, own = dump(config), dump(trained)
     for key in ("model", "encodings", "samples"):
         tree[key] = own[key] | changed(getattr(config, key))

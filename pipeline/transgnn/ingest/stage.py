@@ -17,10 +17,12 @@ from transgnn.ingest.edges.holdout import shares
 from transgnn.ingest.edges.structure import open_edge_tables, read_edges, write_structure
 from transgnn.ingest.features.leaks import leaking_columns
 from transgnn.ingest.features.sentences import embed, write_texts
+from transgnn.ingest.nodes.answers import read_labels
 from transgnn.ingest.nodes.columns import missing_label, node_columns
-from transgnn.ingest.nodes.graph import AllNodes
 from transgnn.ingest.nodes.opening import open_node_tables
-from transgnn.ingest.problems import any_reported, collecting, report
+from transgnn.ingest.nodes.order import listed_types, put_in_order, type_order
+from transgnn.ingest.nodes.store import write_nodes
+from transgnn.ingest.problems import any_reported, attempt, collecting, report
 from transgnn.ingest.read.files import find_files
 from transgnn.progress import quietly, say, warn
 from transgnn.storage.artifact import SCRATCH, Artifact, Facts, build, fingerprint
@@ -147,21 +149,26 @@ def _make_store(
         is_named |= any("label" in table.columns.roles for table in tables)
         if are_whole and not (is_named or config.task.on_edges or config.trained):
             report(missing_label([table.columns for table in tables]))
-        nodes = AllNodes(config, tables, trained)
+        (types, met), labels = listed_types(tables), None
+        with attempt():
+            labels = read_labels(config, tables, trained)
         if not are_whole:  # the ids of a table that cannot be read are no second problem
             lenient = [x.settings.model_copy(update={"unknown": "add"}) for x in edges]
             edges = [replace(x, settings=y) for x, y in zip(edges, lenient, strict=True)]
-        records = read_edges(config, edges, nodes.types, scratch)
-        is_bipartite, ends = config.task.kind == "recommendation", [x.settings for x in edges[:1]]
-        first = [str(x) for end in ends for x in (end.source_type, end.target_type) if is_bipartite]
-        if any_reported() and not sum(map(len, nodes.types.ids)):
+        records = read_edges(config, edges, types, scratch)
+        if any_reported() and not sum(map(len, types.ids)):
             return {}
-        numbers = nodes.number(first, records.reached, folder)
-        facts = nodes.describe(sentences, folder, scratch)
+        is_bipartite, first = config.task.kind == "recommendation", [x.settings for x in edges[:1]]
+        ends = [str(name) for x in first for name in (x.source_type, x.target_type) if is_bipartite]
+        order = put_in_order(types, type_order(types, ends, trained), tables, met, folder)
+        types.ids.clear()  # here and below, what grows with the nodes is freed for the next step
+        facts, numbers = (
+            write_nodes(config, order, labels, trained, sentences, folder, scratch),
+            order.numbers,
+        )
         if any_reported():
             return {}
-        del nodes, tables
-        records.nodes.ids.clear()
+        del order, tables, met, labels
         structure = write_structure(config, records, numbers, trained, folder, scratch)
     digests = facts["digests"] | structure["digests"]
     if structure["held_out"]:

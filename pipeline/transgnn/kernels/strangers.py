@@ -38,7 +38,7 @@ def common_neighbours(
 
 
 @kernel
-def _find(ordered: ndarray, value: int) -> int:
+def place_in(ordered: ndarray, value: int) -> int:
     """Return the value's place, or -1. No branch depends on the data, so none is mispredicted."""
     at, size = 0, len(ordered)
     while size > 1:
@@ -61,10 +61,10 @@ def _mark(
         row = indices[ptr[nodes[at]] : ptr[nodes[at] + 1]]
         if len(row) > len(pool):  # a hub costs no more than the pool
             for column in range(len(pool)):
-                known[at, column] |= _find(row, pool[column]) >= 0
+                known[at, column] |= place_in(row, pool[column]) >= 0
             continue
         for neighbour in row:
-            place = _find(pool, neighbour)
+            place = place_in(pool, neighbour)
             if place >= 0:
                 known[at, place] = True
 
@@ -118,4 +118,4 @@ def _common(
                 if len(short) > len(long):
                     short, long = long, short
                 for node in short:
-                    counts[at, column] += _find(long, node) >= 0
+                    counts[at, column] += place_in(long, node) >= 0

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from transgnn.config.plan import Step
 from transgnn.kernels.draw import draw, draw_weighted
+from transgnn.kernels.hide import hide
 from transgnn.kernels.table import Table
 from transgnn.loader.arrays import Lists
 from transgnn.loader.backends import Sampler
@@ -72,16 +73,9 @@ def _log(weights: Tensor, kept: Tensor) -> Tensor:
     return torch.where(kept, weights.clamp(min=LIGHTEST).log(), 0).float()[:, None]
 
 
-def pair_keys(one: Tensor, other: Tensor) -> Tensor:
-    return (one.long() << 32) + other
-
-
 def without(block: Block, hidden: Tensor) -> Block:
     """Mask each entry whose target and node make one of the sorted `pair_keys` in `hidden`."""
-    table = block.table
-    keys = pair_keys(block.nodes[table.owners()], table.index)
-    found = hidden[torch.searchsorted(hidden, keys).clamp_(max=len(hidden) - 1)] == keys
-    return replace(block, table=replace(table, index=table.index.masked_fill(found, -1)))
+    return replace(block, table=replace(block.table, index=hide(block.nodes, block.table, hidden)))
 
 
 def _at(values: Tensor, places: Tensor, otherwise: int) -> Tensor:

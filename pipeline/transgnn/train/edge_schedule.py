@@ -12,8 +12,8 @@ from transgnn.config.schema import Config
 from transgnn.execution.group import Group
 from transgnn.graph.split import Split
 from transgnn.graph.store import Graph
+from transgnn.kernels.hide import pair_keys
 from transgnn.kernels.strangers import are_known
-from transgnn.loader.sampler import pair_keys
 from transgnn.train.lesson import Lesson
 
 

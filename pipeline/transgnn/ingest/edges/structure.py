@@ -65,6 +65,10 @@ def read_edges(
             settled = settle_headers(files.tables, files.settings, nodes)
             _mention(files, config)
             records.read(replace(files, tables=settled))
+    for kind in nodes.tables.keys() - records.reached if records.reached else ():
+        warn(
+            f'no edge has a node of type "{nodes.names[kind]}"; the types are {listed(nodes.names)}'
+        )
     return records
 
 
@@ -121,7 +125,7 @@ def write_structure(
     if config.task.on_edges:
         held_out, training = hold_out(edges, config, budget, folder, scratch)
     if is_weighted:
-        saved = trained and [trained.mean_weights[name] for name in trained.mean_weights]
+        saved = trained and list(trained.mean_weights.values())
         means = np.array(saved or _mean_weights(training, len(names)), np.float32)
     types = [*names, *(name + REVERSED for name in names if data.reverse)]
     types = types if len(types) > 1 else []

@@ -136,5 +136,4 @@ class Census:
 def find_notation(decimal: str, columns: Sequence[Census], setting: str) -> Notation:
     if decimal != "auto":
         return Notation(decimal == "comma", True, setting)
-    comma, certain = (any(getattr(x, name) for x in columns) for name in ("commas", "grouped"))
-    return Notation(comma, certain, setting)
+    return Notation(any(x.commas for x in columns), any(x.grouped for x in columns), setting)

@@ -1,0 +1,73 @@
+"""The labels and the split of all nodes."""
+
+import numpy as np
+
+from transgnn.config.schema import Config
+from transgnn.graph.split import Split, is_labelled, stratified_split
+from transgnn.graph.store import GraphFacts, digest
+from transgnn.ingest.nodes.labels import Labels, class_labels, multilabel_labels, regression_labels
+from transgnn.ingest.nodes.order import Order
+from transgnn.ingest.nodes.rows import check_training_nodes
+from transgnn.ingest.nodes.table import NodeTable
+from transgnn.ingest.problems import attempt
+from transgnn.ingest.read.cells import Faults
+from transgnn.progress import say
+
+
+def read_labels(
+    config: Config, tables: list[NodeTable], trained: GraphFacts | None
+) -> Labels | None:
+    """The tables with labels are the types of one in the config, so they share their places."""
+    if not (labelled := [table for table in tables if table.rows.labels]):
+        return None
+    column = [cells for table in labelled for cells in table.rows.labels]
+    task, faults = config.task, Faults(labelled[0].tables.place)
+    if task.kind == "regression":
+        notations = [table.notation(is_label_numeric=True) for table in labelled]
+        notation = max(notations, key=lambda x: (x.comma, x.certain))
+        return regression_labels(column, notation, task.log_scale, faults)
+    known = trained.class_values() if trained else None
+    if task.kind == "multilabel":
+        return multilabel_labels(column, known, faults)
+    return class_labels(column, known)
+
+
+def arrange_answers(
+    config: Config, labels: Labels | None, order: Order, trained: GraphFacts | None
+) -> dict[str, np.ndarray]:
+    """Return the store's `labels`, and any `split`."""
+    answers, start = {"labels": np.full(order.num_nodes, -1, np.int32)}, 0
+    if labels:
+        shape = (order.num_nodes, *labels.values.shape[1:])
+        answers["labels"] = np.full(shape, labels.absent, labels.values.dtype)
+    for placed in order.tables:
+        rows, nodes, numbering = placed.table.rows, placed.nodes, placed.numbering
+        if labels and rows.labels:
+            own = labels.values[start : (start := start + len(numbering.node))]
+            answers["labels"][nodes] = numbering.arrange(own, labels.absent)
+        if rows.split is not None:
+            split = answers.setdefault("split", np.zeros(order.num_nodes, np.int8))
+            split[nodes] = np.maximum(split[nodes], numbering.arrange(rows.split, Split.NONE))
+    if labels and not config.trained:
+        source = next(x.table.tables for x in order.tables if x.table.rows.labels)
+        with attempt():
+            check_training_nodes(source, answers["labels"], answers.get("split"))
+    elif (
+        labels
+        and trained
+        and digest(*answers.values()) != trained.digests["labels"]
+        and "split" not in answers
+    ):
+        say("without a split column, all labelled nodes are the test, trained on or not")
+        answers["split"] = is_labelled(answers["labels"]) * np.int8(Split.TEST)
+    return answers
+
+
+def seen_nodes(config: Config, answers: dict[str, np.ndarray]) -> np.ndarray:
+    """Mark the nodes that a fit may read."""
+    if not config.train.inductive:
+        return np.ones(len(answers["labels"]), bool)
+    split = (
+        answers["split"] if "split" in answers else stratified_split(answers["labels"], config.seed)
+    )
+    return (split != Split.VAL) & (split != Split.TEST)
