@@ -37,13 +37,15 @@ NodeType = Annotated[str | None, typer.Option(help="The ids' node type, where se
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tab-separated lines.")]
 
 
-def _config(arguments: list[str] | None) -> "Config":
+def _parts(arguments: list[str] | None) -> tuple[str | None, *tuple[str, ...]]:
     """The first argument names a file or folder unless it has the form of a setting."""
     first, *others = arguments or [""]
     key, equals, _ = first.partition("=")
-    if equals and "/" not in key:
-        return transgnn.load_config(None, first, *others)
-    return transgnn.load_config(first or None, *others)
+    return (None, first, *others) if equals and "/" not in key else (first or None, *others)
+
+
+def _config(arguments: list[str] | None) -> "Config":
+    return transgnn.load_config(*_parts(arguments))
 
 
 def _print_scores(metrics: dict[str, Any]) -> None:
@@ -131,7 +133,7 @@ def export(arguments: Arguments = None) -> None:
 @app.command()
 def check(arguments: Arguments = None) -> None:
     """Describe the data or list its problems, and check the storage and the cluster."""
-    found = transgnn.stages.check(_config(arguments))
+    found = transgnn.stages.check(*_parts(arguments))
     from transgnn.ingest.describe import as_lines
 
     print(as_lines(found))
@@ -142,10 +144,9 @@ def predict(
     run: Run, settings: Annotated[list[str] | None, typer.Argument(metavar="key=value ...")] = None
 ) -> None:
     """Apply a run's model to a new or grown graph."""
-    from transgnn.config.applied import applying
-
     _print_scores(transgnn.predict(run, *settings or []))
-    _print_tables(applying(run, settings or []))
+    output = [setting for setting in settings or [] if setting.startswith("output=")]
+    _print_tables(transgnn.load_config(run, *output))
 
 
 @app.command()

@@ -4,11 +4,12 @@ All take what `load_config` takes: a config's source, and `key=value` overrides.
 """
 
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from transgnn.config.load import Source, load_config
+from transgnn.config.load import Source, load_config, load_over
 from transgnn.config.schema import Config
 from transgnn.errors import InputError
 from transgnn.execution.executor import Executor, Work
@@ -61,9 +62,13 @@ def run(config: Source = None, *overrides: str) -> dict[str, Any]:
 def check(config: Source = None, *overrides: str) -> dict[str, Any]:
     """Check the storage and the cluster, read the data into the store, and describe it.
 
-    An `InputError` lists all the problems in the data.
+    An `InputError` lists all the problems in the data. Without an `output`, nothing is kept.
     """
-    loaded = load_config(config, *overrides)
+    with tempfile.TemporaryDirectory(prefix="transgnn-") as unkept:
+        return _check(load_over({"output": unkept}, config, overrides))
+
+
+def _check(loaded: Config) -> dict[str, Any]:
     from transgnn.cluster.connect import executor_for
     from transgnn.ingest.problems import collecting
     from transgnn.preflight import check_files, check_machines

@@ -41,3 +41,9 @@ def test_all_problems_are_listed_at_once_and_a_run_names_the_first(bench):
 def test_a_table_that_cannot_be_read_hides_no_problem_of_another(bench):
     with pytest.raises(transgnn.InputError, match=r"(?s)2 problems.*is empty.*edges.csv, line 3"):
         transgnn.stages.check(bench.config("", "source,target\na,b\nb,\n"))
+
+
+def test_it_needs_no_output_and_points_features_by_id_to_their_setting(bench):
+    data = bench.config().model_dump(include={"data"})
+    assert transgnn.stages.check(data)["nodes"] == 3
+    assert "feature_files" in bench.refusal('{"a": [1], "b": [2, 3]}')

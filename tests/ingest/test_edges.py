@@ -42,7 +42,7 @@ def test_repeats_and_loops_are_dropped_and_counted(bench, capsys, monkeypatch):
     graph = bench.graph(NODES, "a,b\nb,a\na,b\nc,c\n")
     assert graph.incoming.indices.tolist() == [1, 0]
     assert (
-        "merged 2 repeated edges (an edge and its reverse are one), and dropped 1 self-loop"
+        "merged 2 repeated edges (an edge and its reverse are one)\ndropped 1 self-loop"
         in capsys.readouterr().err
     )
 

@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,11 @@ def load_config(source: Source = None, *overrides: str) -> Config:
     `source` is a YAML file, a run's folder, a recipe's name, a mapping, a `Config` or None.
     Relative paths in a file are relative to that file, and others to the working folder.
     """
+    return load_over({}, source, overrides)
+
+
+def load_over(defaults: Mapping[str, Any], source: Source, overrides: Sequence[str]) -> Config:
+    """Like `load_config`, with `defaults` for top-level settings that are given nowhere."""
     origin = ""
     if isinstance(source, Config):
         tree = dump(source)
@@ -58,7 +63,7 @@ def load_config(source: Source = None, *overrides: str) -> Config:
         _override(tree, override)
     _anchor_paths(tree, Config, str(Path.cwd()))
     try:
-        return Config.model_validate(tree)
+        return Config.model_validate({**defaults, **tree})
     except ValidationError as error:
         overridden = [override.partition("=")[0] for override in overrides]
         raise InputError(_explain(error, origin, overridden)) from None

@@ -54,7 +54,8 @@ def ingest(
         return executor.call("ingest", work)
 
     artifact = build(root, "graph", settings, make)
-    say(summary(artifact.facts))
+    if not all_problems:  # `check` prints it as its result
+        say(summary(artifact.facts))
     for name in artifact.facts["leaks"]:
         warn(
             f'column "{name}" gives the label away. Unless it is known before the label, set '

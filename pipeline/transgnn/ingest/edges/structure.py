@@ -148,10 +148,11 @@ def write_structure(
         int(((x["source"] == x["target"]) & (x["source_type"] == x["target_type"])).sum())
         for x in records.chunks()
     )
-    if kept < records.count:
-        repeats = counted(records.count - loops - kept, "repeated edge")
+    if repeats := records.count - loops - kept:
         reverses = "" if data.one_way else " (an edge and its reverse are one)"
-        say(f"merged {repeats}{reverses}, and dropped {counted(loops, 'self-loop')}")
+        say(f"merged {counted(repeats, 'repeated edge')}{reverses}")
+    if loops:
+        say(f"dropped {counted(loops, 'self-loop')}")
     if not kept:
         warn("the input holds no edge between two nodes, so each node stands alone")
     return {
@@ -162,7 +163,7 @@ def write_structure(
         "mean_weights": dict(zip(names, means.tolist(), strict=True)) if is_weighted else {},
         "held_out": held_out,
         "digests": digests,
-        "repeated_edges": records.count - loops - kept,
+        "repeated_edges": repeats,
         "self_loops": loops,
     }
 

@@ -52,8 +52,9 @@ class JsonTable:
     def open(cls, file: File) -> "JsonTable":
         table = cls(file, _start(file).startswith(b"["), [])
         for _, records, _ in itertools.islice(table._batches(), 1):
-            objects = (x for x in records[:SAMPLE_LINES] if isinstance(x, dict))
-            table.names.extend(dict.fromkeys(key for record in objects for key in record))
+            objects = [x for x in records[:SAMPLE_LINES] if isinstance(x, dict)]
+            if not all(isinstance(x, list | dict) for record in objects for x in record.values()):
+                table.names.extend(dict.fromkeys(key for record in objects for key in record))
         if not table.names:
             raise InputError(
                 f"{file} holds no JSON objects as rows.\nWrite one on each line, or an array of "
