@@ -37,7 +37,7 @@ NodeType = Annotated[str | None, typer.Option(help="The ids' node type, where se
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tab-separated lines.")]
 
 
-def _parts(arguments: list[str] | None) -> tuple[str | None, *tuple[str, ...]]:
+def _parts(arguments: list[str] | None) -> tuple[Any, ...]:
     """The first argument names a file or folder unless it has the form of a setting."""
     first, *others = arguments or [""]
     key, equals, _ = first.partition("=")
