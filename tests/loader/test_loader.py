@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from small_graphs import adjacency, batch_of, model_on, random_edges, store
+from transgnn.execution.ahead import ahead
 from transgnn.loader.devices import mixed_precision
-from transgnn.loader.prefetch import prefetched
 
 NODES = 400
 EDGES = np.concatenate([random_edges(NODES - 5, 900), [(0, leaf) for leaf in range(100)]])
@@ -114,7 +114,7 @@ def test_loading_copies_no_graph_keeps_no_batch_and_forks_nothing(device):
         assert np.shares_memory(loader.arrays.neighbours.indices.numpy(), graph.incoming.indices)
     children, sizes = set(psutil.Process().children()), []
     for _ in range(50):
-        for batch in prefetched(lambda key: batch_of(loader, range(500), key), range(3)):
+        for batch in ahead(batch_of(loader, range(500), key) for key in range(3)):
             assert set(psutil.Process().children()) <= children
             size = batch.x.nbytes
         sizes.append(private())
@@ -122,6 +122,6 @@ def test_loading_copies_no_graph_keeps_no_batch_and_forks_nothing(device):
 
 
 def test_prefetching_keeps_the_order_and_passes_errors_on():
-    assert list(prefetched(lambda item: 2 * item, range(4))) == [0, 2, 4, 6]
+    assert list(ahead(2 * item for item in range(4))) == [0, 2, 4, 6]
     with pytest.raises(ZeroDivisionError):
-        list(prefetched(lambda item: 1 / item, [1, 0, 1]))
+        list(ahead(1 / item for item in [1, 0, 1]))

@@ -113,7 +113,8 @@ def _find(
         coming = slots[_home(hashed[min(at + 2 * AHEAD, last)], size)]
         prefetch(kept_ends, np.int64(coming & NUMBER))
         coming = slots[_home(hashed[min(at + AHEAD, last)], size)]
-        prefetch(kept, kept_ends[np.maximum(np.int64(coming & NUMBER) - 1, 0)])
+        prefetch(kept, kept_ends[np.int64(coming & NUMBER)] - 1)
+        prefetch(kept, kept_ends[np.int64(coming & NUMBER) - (coming > 0)])
 
         start, length = ends[at], ends[at + 1] - ends[at]
         slot, upper, found[at] = _home(hashed[at], size), hashed[at] & ~NUMBER, -1
@@ -122,14 +123,15 @@ def _find(
             if slots[slot] & ~NUMBER == upper:
                 first = kept_ends[number]
                 if kept_ends[number + 1] - first == length:
-                    same = True
-                    for place in range(length):
-                        same &= kept[first + place] == data[start + place]
-                    found[at] = number if same else -1
+                    same = 0
+                    while same < length and kept[first + same] == data[start + same]:
+                        same += 1
+                    found[at] = number if same == length else -1
             slot = (slot + 1) & (size - 1)
         if add and found[at] < 0:
             first = kept_ends[count]
-            kept[first : first + length] = data[start : start + length]
+            for place in range(length):
+                kept[first + place] = data[start + place]
             found[at], kept_ends[count + 1] = count, first + length
             count += 1
             slots[slot] = upper | np.uint64(count)

@@ -12,13 +12,13 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from transgnn.config.schema import Config
+from transgnn.execution.ahead import ahead
 from transgnn.execution.group import Group
 from transgnn.kernels.draw import draw
 from transgnn.kernels.switch import fused_on_gpu
 from transgnn.loader.batch import Batch, Tally
 from transgnn.loader.devices import mixed_precision
 from transgnn.loader.loader import Loader
-from transgnn.loader.prefetch import prefetched
 from transgnn.models.learner import Learner
 from transgnn.models.transformer import Transformer
 from transgnn.tasks.task import NodeTask
@@ -99,8 +99,8 @@ class Stepper:
         self._wait()
         make = partial(self._prepare, epoch, stream)
         # A library's sampler shares its random generator with dropout, so the two take turns.
-        batches = prefetched(make, steps) if self.loader.sampler is draw else map(make, steps)
-        for lesson, batch in batches:
+        overlaps, batches = self.loader.sampler is draw and len(steps) > 1, map(make, steps)
+        for lesson, batch in ahead(batches) if overlaps else batches:
             started = time.perf_counter()
             seed(lesson.dropout_seed)
             loss = self._learn(batch, lesson)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from transgnn.errors import InputError
+from transgnn.execution.ahead import ahead
 from transgnn.ingest.edges.sorting import sorted_records
 from transgnn.kernels.draw import mix
 from transgnn.progress import Advance, track
@@ -72,7 +73,7 @@ class Adjacencies:
             }
             if "weight_sums" in files:
                 files["weight_sums"].write(total.data)
-            for batch in sorted_records(entries, size, self.scratch.local("runs")):
+            for batch in ahead(sorted_records(entries, size, self.scratch.local("runs"))):
                 is_new = _changes(batch["key"])
                 keys = batch["key"][is_new]
                 first, last = keys[0] >> 32, keys[-1] >> 32

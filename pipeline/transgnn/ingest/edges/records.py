@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from transgnn.errors import InputError
+from transgnn.execution.ahead import ahead
 from transgnn.ingest.edges.files import ENDS, EdgeFiles
 from transgnn.ingest.edges.values import Values
 from transgnn.ingest.nodes.ids import read_ids
@@ -29,7 +30,7 @@ class Records:
 
     def __init__(self, tables: list[EdgeFiles], nodes: NodeTypes, scratch: Folder) -> None:
         self.nodes, self.path, self.count = nodes, scratch.local("edges"), 0
-        self.types = StringIndex()
+        self.types, self.loops = StringIndex(), 0  # self-loops are counted, and not kept
         self.reached: set[int] = set()  # the node types that have edges
         fields = [(end, "i4") for end in ENDS] + [(f"{end}_type", "u1") for end in ENDS]
         fields += [("part", "i1"), ("type", "i2")]
@@ -48,7 +49,7 @@ class Records:
         faults, dangling = Faults(files.tables.place), Faults(files.tables.place)
         values, before, zeros = Values(files), self.count, 0
         with self.path.open("ab") as file:
-            for batch in files.tables.batches("reading edges"):
+            for batch in ahead(_trimmed(files.tables.batches("reading edges"))):
                 cells = dict(zip(files.roles, batch, strict=True))
                 records = np.zeros(len(batch[0].places), self.dtype)
                 records["part"] = files.parts[batch[0].places[0] >> ROW_BITS]
@@ -69,7 +70,10 @@ class Records:
                     records["weight"] = weights
                     zeros += int((kept & (records["weight"] == 0)).sum())
                     kept &= records["weight"] != 0
-                file.write((records if kept.all() else records[kept]).data)
+                is_loop = kept & (records["source"] == records["target"])
+                is_loop &= records["source_type"] == records["target_type"]
+                self.loops, kept = self.loops + int(is_loop.sum()), kept & ~is_loop
+                file.write(records.view(f"V{self.dtype.itemsize}")[kept].data)
                 self.count += int(kept.sum())
         faults.refuse()
         if zeros:
@@ -137,6 +141,10 @@ class Records:
             problem = f"which is not an id in {nodes.tables[kind]}"
             dangling.note(cells[end], absent, problem, UNKNOWN_CURE)
         return is_given & (numbers >= 0)
+
+
+def _trimmed(batches: Iterator[list[Cells]]) -> Iterator[list[Cells]]:
+    return ([cells.trimmed() for cells in batch] for batch in batches)
 
 
 def _report_dangling(files: EdgeFiles, dangling: Faults, is_hopeless: bool) -> None:

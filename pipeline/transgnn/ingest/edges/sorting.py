@@ -1,9 +1,12 @@
 """Sort more records than memory holds: sorted runs on disk, merged a range of keys at a time."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+
+from transgnn.execution.ahead import ahead
 
 STRIDE = 1024  # every such key of a run helps to choose the ranges
 
@@ -12,7 +15,7 @@ def sorted_records(chunks: Iterable[np.ndarray], size: int, path: Path) -> Itera
     """Yield the records by all their fields, about `size` at a time and never parting a `key`."""
     runs, samples, start = [], [], 0
     with path.open("wb") as file:
-        for run in _runs(chunks, size):
+        for run in map(_sorted, ahead(_runs(chunks, size))):
             file.write(run.data)
             runs.append(slice(start, start := start + len(run)))
             samples.append(run["key"][::STRIDE].copy())
@@ -23,8 +26,8 @@ def sorted_records(chunks: Iterable[np.ndarray], size: int, path: Path) -> Itera
     bounds = np.unique(np.sort(np.concatenate(samples))[step::step])
     cuts = []
     for span in runs:
-        keys = np.fromfile(path, dtype, span.stop - span.start, offset=span.start * dtype.itemsize)
-        cuts.append([span.start, *(span.start + keys["key"].searchsorted(bounds)), span.stop])
+        keys = np.memmap(path, dtype, "r")[span]["key"]
+        cuts.append([span.start, *(span.start + bisect_left(keys, x) for x in bounds), span.stop])
     for at in range(len(bounds) + 1):
         parts = [
             np.fromfile(path, dtype, cut[at + 1] - cut[at], offset=cut[at] * dtype.itemsize)
@@ -35,19 +38,21 @@ def sorted_records(chunks: Iterable[np.ndarray], size: int, path: Path) -> Itera
     path.unlink()
 
 
-def _runs(chunks: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
+def _runs(chunks: Iterable[np.ndarray], size: int) -> Iterator[list[np.ndarray]]:
     held = []
     for chunk in filter(len, chunks):
         held.append(chunk)
         if sum(map(len, held)) >= size:
-            yield _sorted(held)
+            yield held
+            held = []
     if held:
-        yield _sorted(held)
+        yield held
 
 
 def _sorted(parts: list[np.ndarray]) -> np.ndarray:
     """Empty `parts`, so that their memory is free while the result is used."""
-    records = np.concatenate(parts)
+    # As bytes, since NumPy copies records field by field.
+    records = np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
     parts.clear()
     fields = records.dtype.names or ()
     if len(fields) > 1:

@@ -114,8 +114,7 @@ def write_structure(
             found |= {name: chunk[name] for name in ("time", "weight") if name in fields}
             if is_weighted:
                 found["weight"] = found["weight"] / means[found["type"]]
-            kept = found["source"] != found["target"]
-            yield found if kept.all() else {name: values[kept] for name, values in found.items()}
+            yield found
 
     def filled(chunks: Chunks) -> Chunks:
         """An empty weight is an average one."""
@@ -144,14 +143,10 @@ def write_structure(
         writer.write(filled(edges), records.count, folder, "all_")
         digests["all_edges"] = digest(folder.array("all_ptr"), folder.array("all_indices"))
     kept = len(folder.array("all_indices" if held_out else "indices")) // (2 - data.one_way)
-    loops = sum(
-        int(((x["source"] == x["target"]) & (x["source_type"] == x["target_type"])).sum())
-        for x in records.chunks()
-    )
-    if repeats := records.count - loops - kept:
+    if repeats := records.count - kept:
         reverses = "" if data.one_way else " (an edge and its reverse are one)"
         say(f"merged {counted(repeats, 'repeated edge')}{reverses}")
-    if loops:
+    if loops := records.loops:
         say(f"dropped {counted(loops, 'self-loop')}")
     if not kept:
         warn("the input holds no edge between two nodes, so each node stands alone")

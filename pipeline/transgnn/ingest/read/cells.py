@@ -29,18 +29,19 @@ class Cells:
     values: pa.Array
     places: np.ndarray  # int64, which `Tables.place` turns into a file and a line
     from_text: bool = False
+    is_trimmed: bool = False
 
     def where(self, kept: np.ndarray) -> "Cells":
         return replace(self, values=self.values.filter(kept), places=self.places[kept])
 
     def trimmed(self) -> "Cells":
         """Return the cells with null for empty text, and without a text file's padding."""
-        if not pa.types.is_string(self.values.type):
+        if self.is_trimmed or not pa.types.is_string(self.values.type):
             return self
         values = pc.utf8_trim_whitespace(self.values) if self.from_text else self.values
         if (blank := pc.equal(values, "")).true_count:
             values = pc.if_else(blank, None, values)
-        return replace(self, values=values)
+        return replace(self, values=values, is_trimmed=True)
 
 
 @dataclass
