@@ -33,8 +33,10 @@ def write_index(export: Export, executor: Executor, folder: Folder) -> None:
     size, names = max(PART_VALUES // int(config.model.hidden), 1), list(graph.facts.node_types)
     parts = [ranges(span, size) for span in graph.facts.spans]
     work = partial(_write_part, export, folder)
-    list(executor.map("export", work, [part for some in parts for part in some]))
-    executor.call("export", partial(_write_nodes, export, folder))
+    left = [x for some in parts for x in some if not folder.exists(f"part-{x.start}.faiss")]
+    list(executor.map("export", work, left))
+    if not folder.exists("ids.parquet"):
+        executor.call("export", partial(_write_nodes, export, folder))
     types = [
         {"name": name, "start": span.start, "stop": span.stop, "parts": [x.start for x in some]}
         for name, span, some in zip(names or ["node"], graph.facts.spans, parts, strict=True)
@@ -49,7 +51,7 @@ def _write_part(export: Export, folder: Folder, nodes: range) -> None:
     versions = {"part": unit_rows(x)}
     if export.item_length and nodes.start in export.model.prepared.graph.ends[1]:
         versions["items"] = x
-    for name, rows in versions.items():
+    for name, rows in sorted(versions.items()):  # the one that marks the work as done is last
         index = faiss.IndexFlatIP(x.shape[1])
         index.add(rows)
         with folder.writing(f"{name}-{nodes.start}.faiss") as path:
@@ -58,8 +60,6 @@ def _write_part(export: Export, folder: Folder, nodes: range) -> None:
 
 def _write_nodes(export: Export, folder: Folder) -> None:
     graph, config = export.model.prepared.graph, export.model.config
-    with folder.writing("ids.parquet") as path:
-        pq.write_table(pa.table({"id": graph.ids()}), path)
     if config.task.on_edges:
         edges = graph.with_all_edges().outgoing
         ptr = edges.ptr[: graph.ends[0].stop + 1]
@@ -72,3 +72,5 @@ def _write_nodes(export: Export, folder: Folder) -> None:
         if not (graph.facts.directed or graph.facts.bipartite):
             tested = np.unique(np.concatenate([tested, tested[:, ::-1]]), axis=0)
         folder.save("test_edges", tested)
+    with folder.writing("ids.parquet") as path:
+        pq.write_table(pa.table({"id": graph.ids()}), path)
