@@ -73,7 +73,8 @@ def test_a_killed_runs_drafts_are_removed_but_not_those_under_another_lock(tmp_p
 
 
 def test_a_run_that_slept_through_its_lease_stops(remote, tmp_path):
-    with python(HOLD, remote, tmp_path) as sleeper:
+    in_background = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
+    with python(in_background + HOLD, remote, tmp_path) as sleeper:
         assert sleeper.stdout.readline()
         sleeper.send_signal(signal.SIGSTOP)
         with locked(remote, wait=True):

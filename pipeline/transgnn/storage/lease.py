@@ -6,6 +6,7 @@ and the highest number holds the lease. Ages come from the store's clock, not th
 
 import _thread
 import json
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -35,9 +36,11 @@ def leased(url: str, on_busy: Callable[[], None]) -> Iterator[None]:
                 if not lease.renew() and not ended.is_set():
                     lost.set()
                     if in_main_thread:
-                        _thread.interrupt_main()
+                        _thread.interrupt_main(signal.SIGUSR2)
                     return
 
+    # Not SIGINT, which a job in the background of a script ignores.
+    before = signal.signal(signal.SIGUSR2, signal.default_int_handler) if in_main_thread else None
     keeper = threading.Thread(target=keep, daemon=True)
     keeper.start()
     try:
@@ -46,6 +49,8 @@ def leased(url: str, on_busy: Callable[[], None]) -> Iterator[None]:
         finally:
             ended.set()
             keeper.join()
+            if in_main_thread:
+                signal.signal(signal.SIGUSR2, before or signal.SIG_DFL)
             with suppress(OSError):  # then the lease runs out instead
                 lease.renew(seconds=0)
     except KeyboardInterrupt:
