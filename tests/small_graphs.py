@@ -124,6 +124,8 @@ def model_on(graph, *overrides, device=CPU):
         for parameter in learner.parameters():
             if not parameter.any():
                 parameter.normal_(std=0.3)
+        if learner.encoder.bypass:
+            learner.encoder.bypass.mix.fill_(0.35)
     return learner.to(device).eval(), loader_on(config, prepared, device)
 
 

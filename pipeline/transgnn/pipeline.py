@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from transgnn.config.applied import shaped_like
-from transgnn.config.defaults import Traits, has_few_labels, resolve
+from transgnn.config.defaults import Traits, follows_homophily, resolve
 from transgnn.config.load import load_config
 from transgnn.config.schema import Config
 from transgnn.execution.executor import Executor
@@ -122,11 +122,12 @@ def _traits(config: Config, graph: Graph) -> Traits:
         density = edges.ptr[sources.stop] / (len(sources) * len(targets))
         count = graph.count(Split.TRAIN, config.seed)
         return Traits(graph.num_nodes, count, graph.facts.num_features, density=float(density))
-    split, homophily = graph.split(config.seed), None
+    split = graph.split(config.seed)
     known = labelled_nodes(graph.labels, split, Split.TRAIN)
     num_train = len(known)
-    if has_few_labels(config, num_train):
-        if not config.train.inductive:
-            known = np.concatenate([known, labelled_nodes(graph.labels, split, Split.VAL)[:5000]])
-        homophily = adjusted_homophily(graph, known)
+    if not config.train.inductive:
+        known = np.concatenate([known, labelled_nodes(graph.labels, split, Split.VAL)[:5000]])
+    homophily = (
+        adjusted_homophily(graph, known) if follows_homophily(graph.num_nodes, num_train) else None
+    )
     return Traits(graph.num_nodes, num_train, graph.facts.num_features, homophily)

@@ -11,6 +11,7 @@ from transgnn.preprocess.stage import preprocess
 from transgnn.run_folder import finished_run
 from transgnn.storage.artifact import Artifact
 from transgnn.storage.folder import Folder
+from transgnn.train.carried import carried_model
 
 
 class Prediction(Pipeline):
@@ -35,5 +36,7 @@ class Prediction(Pipeline):
 
     @cached_property
     def model(self) -> Artifact:
-        assert self.start
-        return self.start
+        assert self.earlier
+        community = self.prepared.parts.get("community") if self.config.model.bypass else None
+        root = self.folder.artifacts
+        return carried_model(self.earlier, self.graph, root, self.executor, community)

@@ -25,19 +25,25 @@ DEFAULTS = {
     "GAT": (None, "model.kind=gat"),
     "MLP": (None, "model.kind=mlp"),
 }
-ALL_THREE = "encodings.kinds=[hops,degree,pagerank]"  # with few labels, the default has only hops
+PLAIN = "model.bypass=false"
+BYPASS = {
+    "TransGNN without the bypass": (None, PLAIN),
+    "GAT with the bypass": (None, "model.kind=gat model.bypass=true"),
+}
+# With few labels, the default has only hops.
+ALL_THREE = f"{PLAIN} encodings.kinds=[hops,degree,pagerank]"
 ABLATION = {
     "TransGNN with three encodings": (None, ALL_THREE),
     "without the samples": (None, f"{ALL_THREE} samples.k=0"),
-    "without hops": (None, "encodings.kinds=[degree,pagerank]"),
-    "without degree": (None, "encodings.kinds=[hops,pagerank]"),
-    "without PageRank": (None, "encodings.kinds=[hops,degree]"),
+    "without hops": (None, f"{PLAIN} encodings.kinds=[degree,pagerank]"),
+    "without degree": (None, f"{PLAIN} encodings.kinds=[hops,pagerank]"),
+    "without PageRank": (None, f"{PLAIN} encodings.kinds=[hops,degree]"),
     "without the Transformer": (None, f"{ALL_THREE} model.order=none"),
     "without the GNN": (None, f"{ALL_THREE} model.gnn=mlp"),
     "with the message update": (None, f"{ALL_THREE} samples.update=message"),
     "with the walk update": (None, f"{ALL_THREE} samples.update=walk"),
-    "with betweenness": (None, "encodings.kinds=[hops,degree,pagerank,betweenness]"),
-    "with eigenvectors": (None, "encodings.kinds=[hops,degree,pagerank,laplacian]"),
+    "with betweenness": (None, f"{PLAIN} encodings.kinds=[hops,degree,pagerank,betweenness]"),
+    "with eigenvectors": (None, f"{PLAIN} encodings.kinds=[hops,degree,pagerank,laplacian]"),
     "with the similarity bias": (None, f"{ALL_THREE} model.similarity_bias=true"),
     "to the letter": ("transgnn-letter", ""),
 }
@@ -84,7 +90,7 @@ def print_table(title: str, columns: Iterable[str], rows: dict[str, list[str]]) 
 
 
 def main() -> None:
-    tables = ["defaults", "attention", "recipes", "ablation"]
+    tables = ["defaults", "attention", "recipes", "bypass", "ablation"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=os.environ.get("TRANSGNN_DATA"))
     parser.add_argument("--output", type=Path, default=Path("runs/accuracy"))
@@ -136,6 +142,8 @@ def main() -> None:
             found = measure([(name, recipe, "") for recipe, name in recipes.items()])
             cells = ([mean_and_spread(runs)[1]] for runs in found)
             print_table("Recipe", ["Score"], dict(zip(recipes, cells, strict=True)))
+        if "bypass" in options.tables:
+            compare("Bypass", BYPASS)
         if "ablation" in options.tables:
             compare("Ablation", ABLATION)
 

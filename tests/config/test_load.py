@@ -99,3 +99,23 @@ def test_few_labels_smooth_only_where_neighbours_agree(homophily, residual):
     )
     assert config.model.residual == residual
     assert config.model.input_dropout == 0  # ten features are too few to lose any
+
+
+@pytest.mark.parametrize(
+    ("given", "traits", "bypass", "community"),
+    [
+        ("", Traits(9000, 5000, 10, 0.1), True, True),
+        ("", Traits(9000, 5000, 10, 0.0), True, False),
+        ("", Traits(9000, 500, 10, 0.1), True, False),
+        ("", Traits(9000, 5000, 0, 0.8), True, False),
+        ("train.inductive=true", Traits(9000, 5000, 10, 0.8), True, False),
+        ("model.bypass=false", Traits(9000, 5000, 10, 0.8), False, False),
+        ("model.order=last", Traits(9000, 5000, 10, 0.8), False, False),
+        ("model.kind=gat", Traits(9000, 5000, 10, 0.8), False, False),
+        ("task.kind=link", Traits(9000, 5000, 10), False, False),
+    ],
+)
+def test_where_the_bypass_and_communities_are_the_default(given, traits, bypass, community):
+    config = load_config(None, *LEAST, "task.kind=classification", *given.split())
+    config = resolve(config, traits)
+    assert (config.model.bypass, "community" in config.encodings.kinds) == (bypass, community)

@@ -57,6 +57,7 @@ def infer(learner, loader):
         "model.kind=lightgcn loader.fanout=[3,3,3]",
         "model.order=TGGT model.gnn=lightgcn",
         "model.kind=mlp",
+        "model.bypass=true encodings.kinds=[degree,community]",
         "model.order=last model.id_embeddings=true model.sample_states=stored",
         "model.order=last model.sample_states=stored",
         "model.order=alternate samples.update=message",

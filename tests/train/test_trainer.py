@@ -17,6 +17,7 @@ def test_two_workers_have_the_gradient_loss_and_scores_of_one():
         case(1),
         case(9, "train.detach_last=true"),
         case(9, "train.consistency=1", *REFRESHING),
+        case(9, "train.consistency=1", "model.bypass=true"),
     ]
     work = [partial(observe, *one) for one in cases]
     expected = [one() for one in work]
@@ -40,7 +41,7 @@ def test_each_node_counts_once_in_an_epoch(num_train, workers):
 
 @pytest.mark.parametrize("steps_into_epoch", [0, 2])
 def test_resuming_changes_no_bit(steps_into_epoch):
-    config, prepared = case(14, *NOISY, *REFRESHING)
+    config, prepared = case(14, *NOISY, *REFRESHING, "model.bypass=true")
     whole, broken, folder = started(config, prepared), started(config, prepared), scratch()
     expected = run_epochs(whole, 4)
     run_epochs(broken, 2)
@@ -70,6 +71,18 @@ def test_a_detached_last_layer_learns_but_leaves_the_gradients_below_as_without_
     assert last.share == 0.25
 
 
+@pytest.mark.parametrize("consistency", [0, 1])
+def test_the_bypass_learns_but_leaves_the_other_gradients_as_without_it(consistency):
+    settings = (4, f"train.consistency={consistency}")
+    whole, plain = started(*case(*settings, "model.bypass=true")), started(*case(*settings))
+    plain.learner.load_state_dict(whole.learner.state_dict(), strict=False)
+    for trainer in (whole, plain):
+        list(trainer.steps())
+    for name, parameter in plain.learner.named_parameters():
+        torch.testing.assert_close(whole.learner.get_parameter(name).grad, parameter.grad)
+    assert whole.learner.encoder.bypass.first.weight.grad.any()
+
+
 def test_training_stops_after_its_patience_and_keeps_the_best_epoch():
     trainer = started(*case(20, "train.patience=3", "train.epochs=100", "train.lr=0.05"))
     while not trainer.finished:
@@ -95,7 +108,7 @@ def test_refreshes_keep_to_their_share_of_the_work():
     "settings",
     [
         ("model.kind=gat", "model.residual=true"),
-        ("model.gnn=gcn",),
+        ("model.gnn=gcn", "model.bypass=true"),
         ("model.gnn=sage", *REFRESHING),
     ],
 )

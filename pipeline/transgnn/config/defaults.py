@@ -13,6 +13,7 @@ from transgnn.config.section import dump
 
 FEW_LABELS = 1000  # training nodes; up to here, what limits a model is overfitting
 LOW_HOMOPHILY = 0.3  # adjusted; below it, a node must be able to differ from its neighbours
+SOME_HOMOPHILY = 0.05  # adjusted; below it, a node's place in the graph says nothing of its label
 SMALL_GRAPH = 50_000  # nodes; a batch soon reaches all of them, so depth costs little
 WIDE = 256  # features; from here on, a node is still recognisable with most of them dropped
 BATCH = 1024
@@ -71,21 +72,24 @@ class Traits:
     num_nodes: int
     num_train: int  # labelled nodes, or edges
     num_features: int = 0
-    homophily: float | None = None  # adjusted, where few labels are enough to measure it
+    homophily: float | None = (
+        None  # adjusted, where the defaults follow it and enough edges show it
+    )
     density: float = 0.0  # the share of the possible edges that training has
 
 
-def has_few_labels(config: Config, num_train: int) -> bool:
-    return config.task.kind == "classification" and num_train <= FEW_LABELS
+def follows_homophily(num_nodes: int, num_train: int) -> bool:
+    return num_train <= FEW_LABELS or num_nodes <= SMALL_GRAPH
 
 
 def resolve(config: Config, traits: Traits) -> Config:
     """Return `config` with no `auto` left in what is learned."""
     values: dict[str, Any] = ALWAYS | (SMALL if traits.num_nodes <= SMALL_GRAPH else LARGE)
+    values["model.bypass"] = has_bypass = _has_bypass(config)
     homophilous = traits.homophily is None or traits.homophily >= LOW_HOMOPHILY
     if config.task.on_edges:
         values |= RESIDUAL | ON_EDGES | _for_edges(config, traits)
-    elif has_few_labels(config, traits.num_train) and homophilous:
+    elif config.task.kind == "classification" and traits.num_train <= FEW_LABELS and homophilous:
         values |= SMOOTH | {
             "model.input_dropout": round(0.7 * min(traits.num_features / WIDE, 1), 1)
         }
@@ -93,10 +97,29 @@ def resolve(config: Config, traits: Traits) -> Config:
         size = BATCH if config.loader.batch_size == "auto" else config.loader.batch_size
         patience = max(100 // -(-traits.num_train // size), 5)  # about 100 steps
         values |= RESIDUAL | {"train.patience": patience, "train.epochs": max(5 * patience, 100)}
+        if has_bypass and _suits_communities(config, traits):
+            values["encodings.kinds"] = [*values["encodings.kinds"], "community"]
     values["model.hidden"] += -values["model.hidden"] % config.model.heads
     if config.model.kind == "transgnn" and config.model.order.isupper():
         values["loader.fanout"] = [10] * config.model.order.count("G")
     return _cheapest_samples(_fill(config, values), traits)
+
+
+def _has_bypass(config: Config) -> bool:
+    """A given order names all of the model, as it does in every stored run's config."""
+    model = config.model
+    if model.bypass != "auto":
+        return model.bypass
+    return model.kind == "transgnn" and model.order == "auto" and not config.task.on_edges
+
+
+def _suits_communities(config: Config, traits: Traits) -> bool:
+    """The encoding nearly names a node, so without many labels that follow it, it is memorised.
+
+    Structural features hold it already, and an inductive model is meant for other graphs.
+    """
+    agree = (traits.homophily or 0) >= SOME_HOMOPHILY and traits.num_train > FEW_LABELS
+    return agree and traits.num_features > 0 and not config.train.inductive
 
 
 def _for_edges(config: Config, traits: Traits) -> dict[str, Any]:

@@ -13,7 +13,7 @@ ImportPath = Annotated[str, Field(pattern=r"^\w+(\.\w+)*[.:]\w+$")]
 GnnKind = Literal["gat", "agnn", "gcn", "sage", "lightgcn"]
 NodeTask = Literal["classification", "multilabel", "regression"]
 EdgeTask = Literal["link", "recommendation", "embedding"]
-EncodingKind = Literal["hops", "degree", "pagerank", "betweenness", "laplacian"]
+EncodingKind = Literal["hops", "degree", "pagerank", "betweenness", "laplacian", "community"]
 
 MAX_FANOUT = 1024
 
@@ -78,7 +78,8 @@ class Samples(Section):
 
 class Encodings(Section):
     kinds: Annotated[list[EncodingKind], Listed] | Auto = "auto"
-    """TransGNN's positional encodings: `hops`, `degree`, `pagerank`, `betweenness`, `laplacian`."""
+    """TransGNN's positional encodings: `hops`, `degree`, `pagerank`, `betweenness`, `laplacian`,
+    `community`."""
     max_hops: int = Field(4, ge=1, le=32)
     """Samples farther than this count as `max_hops + 1`."""
     eigenvectors: int = Field(8, ge=1, le=128)
@@ -116,6 +117,9 @@ class Model(Section):
     """Whether a linear layer comes before the first GNN layer."""
     id_embeddings: bool | Auto = "auto"
     """Whether each node has a learned vector of its own, which is added to its input state."""
+    bypass: bool | Auto = "auto"
+    """Whether an MLP on a node's own features is mixed into its embedding, as far as validation
+    supports it. By default for TransGNN on labels, unless `model.order` is given."""
     residual: bool | Auto = "auto"
     """Whether GNN layers have a skip connection and LayerNorm."""
     dropout: Share | Auto = "auto"

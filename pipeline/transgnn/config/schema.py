@@ -59,6 +59,7 @@ class Config(Section):
             unsuited |= {
                 "train.inductive": self.train.inductive,
                 "train.consistency": self.train.consistency not in ("auto", 0),
+                "model.bypass": self.model.bypass is True,
                 "task.class_weights": task.class_weights != "none",
                 "data.directed": data.directed and task.kind == "recommendation",
             }

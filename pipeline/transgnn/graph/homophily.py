@@ -41,15 +41,25 @@ def agreement(one: np.ndarray, other: np.ndarray) -> float | None:
 
 
 def adjusted_homophily(graph: Graph, nodes: np.ndarray) -> float | None:
-    """Return the agreement of classes among `nodes` alone: 0 by chance, and 1 at most.
+    """Return the agreement of labels among `nodes` alone: 0 by chance, and 1 at most.
 
-    Unlike the plain share, it compares between graphs (Platonov et al. 2023).
+    It is 1 less the labels' squared distance over an edge, as a share of that between random ends.
+    For classes, that is the measure of Platonov et al. 2023, which compares between graphs.
     """
-    ptr, at = positions(graph.incoming.ptr, nodes)
-    sources = graph.incoming.indices[at]
+    edges, labels = graph.incoming, graph.labels
+    room = MAX_VALUES // max(labels[0].size, 16)
+    some = np.random.default_rng(0).permutation(nodes)
+    degrees = edges.ptr[some + 1] - edges.ptr[some]
+    some = some[degrees.cumsum() - degrees < room]
+    ptr, at = positions(edges.ptr, some)
+    sources = edges.indices[at[:room]]
     inside = np.isin(sources, nodes)
     if inside.sum() < MIN_EDGES:
         return None
-    one, other = graph.labels[nodes.repeat(np.diff(ptr))[inside]], graph.labels[sources[inside]]
-    chance = np.square(np.bincount(np.concatenate([one, other])) / (2 * len(one))).sum()
-    return float(((one == other).mean() - chance) / (1 - chance)) if chance < 1 else None
+    one, other = labels[some.repeat(np.diff(ptr))[:room][inside]], labels[sources[inside]]
+    both = np.concatenate([one, other])
+    if one.ndim == 1 and one.dtype.kind != "f":
+        apart, by_chance = (one != other).mean(), 1 - np.square(np.bincount(both) / len(both)).sum()
+    else:
+        apart, by_chance = np.square(one - other.astype(float)).mean(), 2 * both.var(0).mean()
+    return float(1 - apart / by_chance) if by_chance > 0 else None

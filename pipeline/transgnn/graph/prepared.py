@@ -7,7 +7,7 @@
 | hops | `hops`, uint8 [nodes, k]; `exact`, uint16 [nodes], how many of a row are not just bounds |
 | landmarks | `to`, `from`, uint8 [nodes, landmarks]: hops to and from each; 255 if far |
 | similarity | `similarity`, float32 [edges]: the cosine of an edge's ends |
-| degree, pagerank, betweenness, laplacian | `values`, float32 [nodes, width] |
+| degree, pagerank, betweenness, laplacian, community | `values`, float32 [nodes, width] |
 """
 
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from transgnn.graph.features import Features
 from transgnn.graph.store import Graph
 from transgnn.storage.artifact import Artifact
 
-NODE_ENCODINGS = ("degree", "pagerank", "betweenness", "laplacian")
+NODE_ENCODINGS = ("degree", "pagerank", "betweenness", "laplacian", "community")
 
 
 @dataclass(frozen=True)

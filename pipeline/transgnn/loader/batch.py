@@ -66,3 +66,10 @@ class Batch:
     encodings: Tensor | None  # [targets of the first block, width]
     ids: Tensor | None = None  # their id embeddings, which `IdEmbeddings.attach` adds at the step
     tally: Tally = field(default_factory=dict)
+
+    def of_seeds(self) -> tuple[Rows, Tensor | None]:
+        """Return the seeds' own features and encodings."""
+        rows = targets = torch.arange(len(self.blocks[-1].nodes), device=self.x.device)
+        for block in reversed(self.blocks):
+            targets, rows = rows, rows if block.targets_first else block.table.centres()[rows]
+        return self.x[rows], None if self.encodings is None else self.encodings[targets]

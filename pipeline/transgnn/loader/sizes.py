@@ -7,7 +7,7 @@ from transgnn.config.schema import Config
 from transgnn.graph.features import SparseFeatures
 from transgnn.graph.store import Graph
 from transgnn.kernels.switch import fused_on_gpu
-from transgnn.preprocess.structural import WIDTH
+from transgnn.preprocess.structural import COMMUNITY_WIDTH, WIDTH
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,7 @@ def _tables(config: Config, graph: Graph) -> int:
         "pagerank": count * 4,
         "betweenness": count * 4,
         "laplacian": count * 4 * config.encodings.eigenvectors,
+        "community": count * 4 * COMMUNITY_WIDTH,
     }
     wanted = sum(sizes[kind] for kind in needs(config, count))
     wanted += len(edges.indices) * (
@@ -113,5 +114,8 @@ def _batch(
         if on_gpu and not fused_on_gpu():
             listed += entries * read * 16
         weights += 3 * width_in * hidden
+    if model.bypass:
+        values += seeds * hidden * 8
+        weights += (width + hidden) * hidden
     passes = 2 if config.train.consistency else 1
     return passes * (values * value_bytes + listed) + 24 * weights, sources

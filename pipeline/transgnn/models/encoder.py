@@ -10,6 +10,7 @@ from transgnn.graph.prepared import NODE_ENCODINGS, Prepared
 from transgnn.graph.store import GraphFacts
 from transgnn.loader.batch import Batch
 from transgnn.models.agnn import Agnn
+from transgnn.models.bypass import Bypass
 from transgnn.models.conv import Conv
 from transgnn.models.encodings import Encodings
 from transgnn.models.gat import Gat, GlobalGat
@@ -58,17 +59,28 @@ class Encoder(nn.Module):
                     layer.conv.use_weights()
                 if shape.graph.edge_types:
                     layer.conv.use_types(len(shape.graph.edge_types), shape.graph.relations)
-        self.encodings = None
-        if shape.encodings:
-            gentle = config.model.start == "gentle"
-            self.encodings = Encodings(shape.encodings, int(config.model.hidden), gentle)
+        model, widths = config.model, dict(shape.encodings)
+        if model.bypass:  # it alone reads what holds on this graph only
+            widths.pop("community", None)
+        hidden, gentle = int(model.hidden), model.start == "gentle"
+        self.encodings = Encodings(widths, hidden, gentle) if widths else None
+        self.bypass = None
+        if model.bypass:
+            self.bypass = Bypass(
+                shape.features, shape.encodings, hidden, float(model.dropout), gentle
+            )
 
     @property
     def layers(self) -> list[Layer]:
         return [layer for layer in self.stack if isinstance(layer, Layer)]
 
-    def forward(self, batch: Batch, depth: int | None = None) -> Tensor:
-        """Return [seeds, hidden], or with `depth` the states after `layers[:depth]`."""
+    def forward(self, batch: Batch) -> Tensor:
+        """Return the embeddings, [seeds, hidden]."""
+        h = self.states(batch)
+        return h if self.bypass is None else self.bypass.blend(h, *batch.of_seeds())
+
+    def states(self, batch: Batch, depth: int | None = None) -> Tensor:
+        """Return the states after `layers[:depth]`."""
         first, *later = list(zip(self.layers, batch.blocks, strict=True))[:depth]
         h = first[0](batch.x, first[1])
         h = self.join(h, batch.encodings, batch.ids)

@@ -12,6 +12,7 @@ class Encodings(nn.Module):
     """h_i + sum over encodings e of gate_e * MLP_e(value_e(i)).
 
     Heavy-tailed values are taken as logarithms, and all are standardised on the training graph.
+    Columns beyond `widths` are ignored.
     """
 
     shift: Tensor
@@ -27,7 +28,8 @@ class Encodings(nn.Module):
         self.register_buffer("scale", torch.ones(sum(widths.values())))
 
     def _tamed(self, values: Tensor) -> Tensor:
-        parts = zip(self.widths, values.split(list(self.widths.values()), 1), strict=True)
+        own = values[:, : len(self.shift)].split(list(self.widths.values()), 1)
+        parts = zip(self.widths, own, strict=True)
         return torch.cat(
             [part.log1p() if kind in HEAVY_TAILED else part for kind, part in parts], 1
         )

@@ -102,6 +102,9 @@ def run_pass(
                 if now.layer == 0:
                     ids = loader.ids.own(nodes) if loader.ids else None
                     h = encoder.join(h, loader.encodings_of(nodes), ids)
+                if encoder.bypass is not None and layer is encoder.layers[-1]:
+                    x = loader.features[chunk.start : chunk.stop]
+                    h = encoder.bypass.blend(h, deliver(x, device), loader.encodings_of(nodes))
                 made = {"x": h}
         yield made
 

@@ -19,6 +19,8 @@ from transgnn.tasks.task import NodeTask
 
 WEIGHTS = "model.safetensors"
 IDS = "ids"  # float32 [nodes, hidden + 1], as `IdEmbeddings` holds them
+# That encoding of the graph that trained, and whose each row is.
+COMMUNITY, COMMUNITY_HASHES = "community", "community_hashes"
 
 
 class Unit(nn.Module):
@@ -39,19 +41,26 @@ class Learner(nn.Module):
         self.dropout = float(config.model.dropout)
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.head(dropout(self.encoder(batch), self.dropout * self.training)).float()
+        """Return the outputs of the layers, without the bypass."""
+        return self._through_head(self.encoder.states(batch))
 
     def detached(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the outputs without the last layer, and with it. The second trains it alone."""
-        below, block, share = (
-            self.encoder(batch, -1),
-            batch.blocks[-1],
-            self.dropout * self.training,
-        )
-        without = self.head(dropout(block.centres(below), share))
-        top = dropout(self.encoder.layers[-1](below.detach(), block), share)
-        whole = torch.func.functional_call(self.head, self.head.state_dict(), top)
-        return without.float(), whole.float()
+        below, block = self.encoder.states(batch, -1), batch.blocks[-1]
+        without = self._through_head(block.centres(below))
+        top = self.encoder.layers[-1](below.detach(), block)
+        return without, self._through_head(top, fixed=True)
+
+    def bypassed(self, batch: Batch) -> Tensor:
+        """Return the outputs of the bypass, which train it alone."""
+        assert self.encoder.bypass is not None
+        return self._through_head(self.encoder.bypass(*batch.of_seeds()), fixed=True)
+
+    def _through_head(self, h: Tensor, fixed: bool = False) -> Tensor:
+        h = dropout(h, self.dropout * self.training)
+        if fixed:
+            return torch.func.functional_call(self.head, self.head.state_dict(), h).float()
+        return self.head(h).float()
 
     @torch.no_grad()
     def outputs(self, embeddings: np.ndarray) -> Tensor:

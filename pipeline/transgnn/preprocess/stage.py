@@ -19,7 +19,7 @@ from transgnn.preprocess.hops import make_hops, make_landmarks
 from transgnn.preprocess.laplacian import laplacian
 from transgnn.preprocess.samples import make_samples
 from transgnn.preprocess.similarity import make_similarity
-from transgnn.preprocess.structural import make_structural
+from transgnn.preprocess.structural import make_community, make_structural
 from transgnn.preprocess.visible import make_visible
 from transgnn.progress import warn
 from transgnn.storage.artifact import Facts, build
@@ -55,8 +55,10 @@ def preprocess(config: Config, graph: Graph, root: Folder, executor: Executor) -
         if kind in wanted:
             values, held = partial(compute, graph, **options), size * graph.num_nodes
             add(kind, edges | options, in_one_task(partial(_encode, config, kind, held, values)))
+    named = edges | {"ids": graph.facts.digests["ids"]}
+    if "community" in wanted:
+        add("community", named, partial(make_community, graph, executor))
     if not graph.facts.num_features:
-        named = edges | {"ids": graph.facts.digests["ids"]}
         add("structural", named, partial(make_structural, graph, executor))
     if "samples" in wanted:
         search = changed(config.samples, exclude={"update", "walk_length"})

@@ -1,8 +1,10 @@
-"""Features for a graph that has none: random vectors smoothed over the edges, and the degree.
+"""Random vectors smoothed over the edges: nodes whose neighbourhoods overlap get similar ones.
 
-Nodes whose neighbourhoods overlap get similar vectors.
+They are the `community` encoding and, with the degree, the features of a graph that has none.
 """
 
+import itertools
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -17,35 +19,53 @@ from transgnn.preprocess.space import unit_rows
 from transgnn.storage.artifact import SCRATCH, Facts
 from transgnn.storage.folder import Folder
 
-WIDTH = 128
+Arrays = dict[str, np.ndarray]
+
+WIDTH, COMMUNITY_WIDTH = 128, 32
 ROUNDS = 3
 
 
 def make_structural(graph: Graph, executor: Executor, folder: Folder) -> Facts:
-    last = None
-    for step in range(ROUNDS + 1):
-        into = folder if step == ROUNDS else folder / SCRATCH / str(step)
-        work = partial(_smooth, graph, last, step == ROUNDS) if last else partial(_noise, graph)
-        fill(executor, "preprocess", "structural features", work, graph.num_nodes, into)
-        last = into
+    return _make(graph, executor, folder, "structural features", WIDTH - 1, _with_degree)
+
+
+def make_community(graph: Graph, executor: Executor, folder: Folder) -> Facts:
+    return _make(graph, executor, folder, "community encoding", COMMUNITY_WIDTH, _smooth)
+
+
+def _make(
+    graph: Graph,
+    executor: Executor,
+    folder: Folder,
+    label: str,
+    width: int,
+    last_round: Callable[[Graph, Folder, range], Arrays],
+) -> Facts:
+    places = [*(folder / SCRATCH / str(step) for step in range(ROUNDS)), folder]
+    fill(executor, "preprocess", label, partial(_noise, graph, width), graph.num_nodes, places[0])
+    for last, into in itertools.pairwise(places):
+        work = partial(last_round if into is folder else _smooth, graph, last)
+        fill(executor, "preprocess", label, work, graph.num_nodes, into)
     return {}
 
 
-def _noise(graph: Graph, shard: range) -> dict[str, np.ndarray]:
+def _noise(graph: Graph, width: int, shard: range) -> Arrays:
     """A node's noise follows from its id, so a saved model finds it again in a grown graph."""
     low, high = (
         graph.folder.array("hashes")[shard.start : shard.stop].view(np.uint32).reshape(-1, 2).T
     )
-    steps = np.arange(WIDTH - 1, dtype=np.uint32) * np.uint32(GOLDEN)
+    steps = np.arange(width, dtype=np.uint32) * np.uint32(GOLDEN)
     bits = mix(mix(low[:, None] + steps) ^ high[:, None])
-    return {"features": special.ndtri((bits + 0.5) / 2**32).astype(np.float32)}
+    return {"values": special.ndtri((bits + 0.5) / 2**32).astype(np.float32)}
 
 
-def _smooth(graph: Graph, last: Folder, final: bool, shard: range) -> dict[str, np.ndarray]:
-    nodes, ptr = np.arange(shard.start, shard.stop), graph.incoming.ptr
-    x = unit_rows(smoothed(graph.incoming, last.array("features"), nodes, mean=False))
-    if final:
-        typical = np.log1p(graph.facts.num_edges / graph.num_nodes)
-        degree = np.log1p(ptr[nodes + 1] - ptr[nodes]) - typical
-        x = np.column_stack([x * np.sqrt(WIDTH), degree]).astype(np.float32)
-    return {"features": x}
+def _smooth(graph: Graph, last: Folder, shard: range) -> Arrays:
+    nodes = np.arange(shard.start, shard.stop)
+    return {"values": unit_rows(smoothed(graph.incoming, last.array("values"), nodes, mean=False))}
+
+
+def _with_degree(graph: Graph, last: Folder, shard: range) -> Arrays:
+    x = _smooth(graph, last, shard)["values"] * np.sqrt(WIDTH)
+    typical = np.log1p(graph.facts.num_edges / graph.num_nodes)
+    degree = np.log1p(np.diff(graph.incoming.ptr[shard.start : shard.stop + 1])) - typical
+    return {"features": np.column_stack([x, degree]).astype(np.float32)}

@@ -30,6 +30,7 @@ FORMATS = {
     "pagerank": 1,
     "betweenness": 1,
     "laplacian": 1,
+    "community": 1,
     "model": 1,
     "checkpoint": 1,
     "outputs": 1,

@@ -43,8 +43,10 @@ class Classification(NodeTask):
     def disagreement(self, one: Tensor, other: Tensor) -> Tensor:
         """The consistency loss of GRAND (Feng et al. 2020)."""
         views = torch.stack([one, other]).softmax(2)
-        target = functional.normalize(views.detach().mean(0) ** SHARPENING, p=1, dim=1)
-        return (views - target).square().sum(2).mean(0)
+        return (views - _sharpened(views.detach())).square().sum(2).mean(0)
+
+    def imitation(self, outputs: Tensor, views: Tensor) -> Tensor:
+        return 2 * functional.cross_entropy(outputs, _sharpened(views.softmax(2)), reduction="none")
 
     def metrics(self, outputs: Tensor, labels: np.ndarray) -> dict[str, float]:
         predicted = outputs.argmax(1).numpy()
@@ -64,3 +66,7 @@ class Classification(NodeTask):
             "prediction": self.facts.class_values().take(predicted.numpy()),
             "score": score.numpy(),
         }
+
+
+def _sharpened(views: Tensor) -> Tensor:
+    return functional.normalize(views.mean(0) ** SHARPENING, p=1, dim=1)

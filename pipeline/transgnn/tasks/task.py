@@ -38,6 +38,10 @@ class NodeTask(Task):
         """Return, for each node, a loss that draws two noisy outputs together."""
         raise NotImplementedError
 
+    def imitation(self, outputs: Tensor, views: Tensor) -> Tensor:
+        """Return, for each node, a loss that draws `outputs` to [views, nodes, outputs]."""
+        return self.disagreement(outputs, views.mean(0))
+
     def metrics(self, outputs: Tensor, labels: np.ndarray) -> dict[str, float]:
         raise NotImplementedError
 

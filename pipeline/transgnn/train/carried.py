@@ -4,49 +4,92 @@ import shutil
 from functools import partial
 
 import numpy as np
+from safetensors.torch import load_file
 
 from transgnn.execution.executor import Executor
 from transgnn.graph.store import Graph
-from transgnn.models.learner import IDS, WEIGHTS
+from transgnn.models.learner import COMMUNITY, COMMUNITY_HASHES, IDS, WEIGHTS
 from transgnn.preprocess.smoothing import neighbour_sum
 from transgnn.preprocess.space import chunks
 from transgnn.progress import warn
 from transgnn.storage.artifact import Artifact, Facts, build
 from transgnn.storage.folder import Folder
+from transgnn.train.checkpoint import write_weights
 from transgnn.train.history import HISTORY
 
 ROUNDS = 3  # how far a new node may be from a known one, and still be filled in
+MIN_LIKENESS = 0.2  # of the community encoding, for the bypass to be of use
+COMPARED = 2**16  # nodes
+COPIED = (WEIGHTS, HISTORY, f"{COMMUNITY}.npy", f"{COMMUNITY_HASHES}.npy")
 
 
-def carried_model(model: Artifact, graph: Graph, root: Folder, executor: Executor) -> Artifact:
+def carried_model(
+    model: Artifact,
+    graph: Graph,
+    root: Folder,
+    executor: Executor,
+    community: Artifact | None = None,
+) -> Artifact:
+    """`community` is that encoding of `graph`, where the model is to read it without training."""
+
     def make(folder: Folder) -> Facts:
-        return executor.call("export", partial(_carry, model, graph, folder))
+        return executor.call("export", partial(_carry, model, graph, community, folder))
 
-    carried = build(root, "model", {"from": model.fingerprint, "graph": graph.facts.digests}, make)
+    reads = {"from": model.fingerprint, "graph": graph.facts.digests}
+    reads |= {"community": community.fingerprint} if community else {}
+    carried = build(root, "model", reads, make)
     if unseen := carried.facts["unseen_nodes"]:
         warn(
             f"the model has no id embedding for {unseen:,} of {graph.num_nodes:,} nodes, which it "
             "has never seen. Each gets the mean of its neighbours'."
         )
+    if carried.facts.get("other_communities"):
+        warn(
+            "this graph's communities are not those that the model has learned, so it does without "
+            "its bypass. To learn the new ones, train on with train.init_from."
+        )
     return carried
 
 
-def _carry(model: Artifact, graph: Graph, folder: Folder) -> Facts:
-    for name in (WEIGHTS, HISTORY):
+def _carry(model: Artifact, graph: Graph, community: Artifact | None, folder: Folder) -> Facts:
+    for name in filter(model.folder.exists, COPIED):
         with folder.writing(name) as path:
             shutil.copyfile(model.folder.local(name), path)
-    kept = {name: model.facts[name] for name in ("epochs", "best_epoch", "graph")}
+    facts = {name: model.facts[name] for name in ("epochs", "best_epoch", "graph")}
+    if community and _likeness(model.folder, graph, community.folder) < MIN_LIKENESS:
+        weights = load_file(model.folder.local(WEIGHTS))
+        weights["encoder.bypass.mix"].zero_()
+        write_weights(folder, WEIGHTS, weights)
+        facts["other_communities"] = True
     has_ids = model.folder.exists(f"{IDS}.npy")
-    return kept | {"unseen_nodes": _carry_ids(model.folder, graph, folder) if has_ids else 0}
+    return facts | {"unseen_nodes": _carry_ids(model.folder, graph, folder) if has_ids else 0}
+
+
+def _match(theirs: np.ndarray, graph: Graph) -> tuple[np.ndarray, np.ndarray]:
+    """Return each node's row among the hashes of types and ids, and whether it has one."""
+    ours = graph.folder.array("hashes")
+    order = theirs.argsort()
+    rows = order[np.searchsorted(theirs, ours, sorter=order).clip(max=len(order) - 1)]
+    return rows, theirs[rows] == ours
+
+
+def _likeness(source: Folder, graph: Graph, community: Folder) -> float:
+    """Return the correlation of the encoding with the saved one. A new node counts as 0."""
+    rows, is_known = _match(source.array(COMMUNITY_HASHES), graph)
+    some = np.flatnonzero(is_known)[:: -(-graph.num_nodes // COMPARED)]
+    if not len(some):
+        return 0.0
+    old, new = source.array(COMMUNITY)[rows[some]], community.array("values")[some]
+    old, new = old - old.mean(0), new - new.mean(0)
+    if not (lengths := np.linalg.norm(old) * np.linalg.norm(new)):
+        return float(is_known.mean())
+    return float(is_known.mean() * np.vdot(old, new) / lengths)
 
 
 def _carry_ids(source: Folder, graph: Graph, folder: Folder) -> int:
-    """Match nodes by the hashes of their types and ids. Return how many have no match."""
-    old, theirs, ours = source.array(IDS), source.array("hashes"), graph.folder.array("hashes")
-    order = theirs.argsort()
-    rows = order[np.searchsorted(theirs, ours, sorter=order).clip(max=len(order) - 1)]
-    is_known = theirs[rows] == ours
-    folder.save("hashes", ours)
+    """Return how many nodes have no id embedding in `source`."""
+    old, (rows, is_known) = source.array(IDS), _match(source.array("hashes"), graph)
+    folder.save("hashes", graph.folder.array("hashes"))
     with folder.creating(IDS, (graph.num_nodes, old.shape[1]), np.float32) as ids:
         for nodes in chunks(range(graph.num_nodes), old.shape[1]):
             ids[nodes[is_known[nodes]]] = old[rows[nodes[is_known[nodes]]]]

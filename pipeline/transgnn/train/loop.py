@@ -12,7 +12,7 @@ from transgnn.config.schema import Config
 from transgnn.errors import RunError
 from transgnn.execution.group import Group
 from transgnn.graph.prepared import Prepared
-from transgnn.models.learner import WEIGHTS
+from transgnn.models.learner import COMMUNITY, COMMUNITY_HASHES, WEIGHTS
 from transgnn.progress import say, track, warn
 from transgnn.storage.artifact import SCRATCH
 from transgnn.storage.folder import Folder
@@ -63,6 +63,9 @@ def fit(job: Job) -> None:
         _write_history(job, position.history, with_events=True)
         write_weights(job.folder, WEIGHTS, trainer.best)
         facts = {"epochs": position.epoch, "best_epoch": position.best_epoch} | used
+        if "community" in job.seen.parts:
+            job.folder.save(COMMUNITY_HASHES, job.seen.graph.folder.array("hashes"))
+            job.folder.save(COMMUNITY, job.seen.array("community", "values"))
         if trainer.loader.ids:
             shape = (job.seen.graph.num_nodes, int(job.config.model.hidden))
             best = scratch / position.snapshots["best"]

@@ -28,7 +28,7 @@ def model_settings(config: Config, whole: Prepared, start: Artifact | None) -> d
         "seed": config.seed,
         "task": changed(config.task),
         "update": changed(config.samples, include={"update", "walk_length"}) if updates else None,
-        "model": changed(config.model),
+        "model": changed(config.model, exclude=None if config.model.bypass else {"bypass"}),
         "loader": changed(config.loader),
         "train": changed(
             config.train, exclude={"workers", "device", "checkpoint_seconds", "init_from"}

@@ -41,14 +41,20 @@ class Objective(nn.Module):
                 self.learner.detached(batch) if self.detach_last else (self.learner(batch),)
                 for _ in range(2 if self.consistency else 1)
             ]
+            own = None if self.learner.encoder.bypass is None else self.learner.bypassed(batch)
         read = [
             outputs[:count] if lesson.rows is None else outputs.index_select(0, lesson.rows)
             for made in passes
             for outputs in made
         ]
         losses = torch.stack([task.loss(x, lesson.answers) for x in read]).sum(0) / len(passes)
+        if own is not None:
+            losses = losses + task.loss(own[:count], lesson.answers)
         if self.consistency and isinstance(task, NodeTask):
-            apart = task.disagreement(*(made[0][count:] for made in passes))
+            views = [made[0][count:] for made in passes]
+            apart = task.disagreement(*views)
+            if own is not None:
+                apart = apart + task.imitation(own[count:], torch.stack(views).detach())
             losses = torch.cat([losses, self.consistency * apart])
         return (losses * lesson.weights).sum()
 

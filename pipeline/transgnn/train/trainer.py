@@ -22,6 +22,7 @@ from transgnn.loader.devices import choose_device
 from transgnn.loader.ids import IdEmbeddings
 from transgnn.loader.loader import Loader
 from transgnn.loader.planner import Budgets, plan_training
+from transgnn.models.encodings import Encodings
 from transgnn.models.learner import IDS, WEIGHTS, Learner
 from transgnn.storage.folder import Folder
 from transgnn.tasks.kinds import fit_task
@@ -70,8 +71,9 @@ class Trainer:
         fit_task(learner.task, config, graph)
         some = torch.arange(0, graph.num_nodes, -(-graph.num_nodes // FIT_NODES), device=device)
         values = self.loader.encodings_of(some)
-        if learner.encoder.encodings is not None and values is not None:
-            learner.encoder.encodings.fit(values)
+        for module in learner.modules():
+            if isinstance(module, Encodings) and values is not None:
+                module.fit(values)
         self.stepper = Stepper(config, learner, self.loader, group)
 
         work = training_rows(config, graph.num_nodes, self.num_train)

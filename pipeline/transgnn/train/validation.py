@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from transgnn.config.schema import Config
 from transgnn.execution.group import Group
@@ -10,14 +11,21 @@ from transgnn.loader.devices import mixed_precision
 from transgnn.loader.loader import Loader
 from transgnn.models.learner import Learner
 from transgnn.tasks.edges import EdgeTask
+from transgnn.tasks.task import NodeTask
 from transgnn.train.refresh import all_states
 
 EXACT_EDGES = 300_000  # up to here, every neighbour is read, as in the final evaluation
 MIN_NODES = 5000  # validated, if there are as many; beyond it, no more than there are to train
+MIXES = (0.0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1.0)
+# A bypass that imitates the layers has learned the validation nodes, and does worse on new ones.
+MIXES_IF_IMITATING = MIXES[:5]
 
 
 class Validation:
-    """Uses the same nodes and the same draws each time, so that epochs compare fairly."""
+    """Uses the same nodes and the same draws each time, so that epochs compare fairly.
+
+    It also sets the bypass's mix, to the one with the lowest loss.
+    """
 
     def __init__(self, config: Config, loader: Loader, num_train: int, group: Group) -> None:
         graph = loader.arrays.prepared.graph
@@ -25,6 +33,7 @@ class Validation:
         nodes = np.random.default_rng(config.seed).permutation(nodes)[: max(num_train, MIN_NODES)]
         self.loader, self.group, self.labels = loader, group, graph.labels[nodes]
         self.nodes = torch.from_numpy(nodes).int().to(loader.device)
+        self.mixes = MIXES_IF_IMITATING if config.train.consistency else MIXES
         self.is_empty = not graph.count(Split.VAL, config.seed)
         self.exact = graph.facts.num_edges + graph.num_nodes <= EXACT_EDGES
         # Without gradients, a batch of three times the size takes about the same memory.
@@ -40,18 +49,36 @@ class Validation:
             states = all_states(learner.encoder, self.loader, self.group)
             scores = task.rank(graph, Split.VAL, states, quick=True) if self.group.leads else {}
             return self.group.agree(scores)
+        outputs, bypass = self._outputs(learner), learner.encoder.bypass
+        labels = torch.from_numpy(self.labels).to(outputs.device)
+        # The head is linear, so mixing its outputs is mixing the embeddings.
+        losses = {
+            mix: float(task.loss(outputs[0].lerp(outputs[-1], mix), labels).mean())
+            for mix in (self.mixes if bypass else [0.0])
+        }
+        mix = min(losses, key=losses.__getitem__)
+        found = {"loss": losses[mix]}
+        found |= task.metrics(outputs[0].lerp(outputs[-1], mix).cpu(), self.labels)
+        if bypass:
+            bypass.mix.fill_(mix)
+            found["mix"] = mix
+        return found
+
+    def _outputs(self, learner: Learner) -> Tensor:
+        """Return the layers' outputs and, if there is one, the bypass's: [1 or 2, nodes, width]."""
+        assert isinstance(learner.task, NodeTask)
         learner.eval()
         device, group = self.loader.device, self.group
-        outputs = torch.zeros(len(self.nodes), task.outputs, device=device)
+        ways = [learner.forward, learner.bypassed][: 1 + bool(learner.encoder.bypass)]
+        outputs = torch.zeros(len(ways), len(self.nodes), learner.task.outputs, device=device)
         key = torch.zeros((), dtype=torch.int64, device=device)
         for first in range(0, len(self.nodes), group.size * self.size):
             part = slice(first + group.rank * self.size, first + (group.rank + 1) * self.size)
             # A worker with no nodes left still asks for one: the others may need its rows.
             nodes = self.nodes[part]
             batch = self.loader.batch(nodes if len(nodes) else self.nodes[:1], key, self.exact)
+            batch = self.loader.ids.attach(batch) if self.loader.ids else batch
             with mixed_precision(device):
-                found = learner(self.loader.ids.attach(batch) if self.loader.ids else batch)
-            outputs[part] = found[: len(nodes)]
+                outputs[:, part] = torch.stack([way(batch)[: len(nodes)] for way in ways])
         group.sum(outputs)
-        loss = task.loss(outputs, torch.from_numpy(self.labels).to(device)).mean()
-        return {"loss": float(loss)} | task.metrics(outputs.cpu(), self.labels)
+        return outputs

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from small_graphs import batch_of, model_on, random_edges, store
+
+NODES = 60
+EDGES = random_edges(NODES, 150)
+X = np.random.default_rng(0).random((NODES, 6)).round()
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "model.order=ends",
+        "model.order=last",
+        "model.order=last loader.fanout=[-1]",
+        "model.order=none loader.fanout=[1]",
+        "model.order=last model.attention=global",
+    ],
+)
+def test_it_reads_the_seeds_own_rows_however_a_batch_is_laid_out(form, is_sparse):
+    graph = store(NODES, EDGES, X, is_sparse=is_sparse)
+    learner, loader = model_on(graph, "model.bypass=true", *form.split())
+    bypass = learner.encoder.bypass
+    expected = bypass(torch.tensor(X).float(), loader.encodings_of(loader.all_nodes()))
+
+    @settings(max_examples=15, derandomize=True, deadline=None)
+    @given(st.lists(st.integers(0, NODES - 1), min_size=1, max_size=30))
+    def check(seeds):
+        torch.testing.assert_close(bypass(*batch_of(loader, seeds).of_seeds()), expected[seeds])
+
+    check()
+
+
+def test_the_layers_do_not_read_communities_and_a_mix_of_zero_leaves_them_alone():
+    kinds = "encodings.kinds=[degree,community]"
+    learner, loader = model_on(store(NODES, EDGES), "model.bypass=true", kinds)
+    encoder, batch = learner.encoder, batch_of(loader)
+    states, blended = encoder.states(batch), encoder(batch)
+    batch.encodings[:, 1:] += 1
+    assert torch.equal(encoder.states(batch), states)
+    assert not torch.allclose(encoder(batch), blended)
+    encoder.bypass.mix.zero_()
+    assert torch.equal(encoder(batch), states)
