@@ -268,7 +268,8 @@ def test_a_tight_budget_changes_the_plan_and_no_result(tables, capsys):
     ("settings", "message"),
     [
         ("memory.host=100KiB", "Raise memory.host, or lower loader.batch_size"),
-        ("memory.host=3MiB encodings.kinds=[laplacian] encodings.eigenvectors=128", "laplacian"),
+        ("memory.host=3.5MiB encodings.kinds=[laplacian] encodings.eigenvectors=128", "laplacian"),
+        ("encodings.kinds=[community] train.inductive=true", "describes one graph"),
         ("memory.host=plenty", "memory.host"),
         ("model.id_embeddings=true train.inductive=true", "Set one of them to false"),
     ],

@@ -107,7 +107,7 @@ def test_a_warm_start_begins_where_the_model_ended(trained, tmp_path):
         f"train.init_from={run}",
         "train.epochs=1",
     )
-    assert transgnn.run(None, *data, "train.lr=1e-9")["test"] == metrics["test"]
+    assert transgnn.run(None, *data, "train.lr=1e-30")["test"] == metrics["test"]
     np.testing.assert_allclose(vectors(tmp_path / "run"), vectors(run), atol=1e-4)
     with pytest.raises(transgnn.InputError, match="other layers"):
         transgnn.run(None, *data, "model.hidden=8")

@@ -102,6 +102,11 @@ class Config(Section):
                 "model.id_embeddings learns nothing for nodes that train.inductive hides.\n"
                 "Set one of them to false"
             )
+        if "community" in self.encodings.kinds and self.train.inductive:
+            raise ValueError(
+                "the community encoding describes one graph, and train.inductive learns for "
+                "others.\nLeave it out of encodings.kinds, or set train.inductive=false"
+            )
         if self.cluster.address == "none" and self.train.workers > 1:
             raise ValueError(
                 f"train.workers={self.train.workers} needs Ray, but cluster.address is none.\n"

@@ -55,7 +55,7 @@ def preprocess(config: Config, graph: Graph, root: Folder, executor: Executor) -
         if kind in wanted:
             values, held = partial(compute, graph, **options), size * graph.num_nodes
             add(kind, edges | options, in_one_task(partial(_encode, config, kind, held, values)))
-    named = edges | {"ids": graph.facts.digests["ids"]}
+    named = edges | {"ids": graph.facts.digests.get("ids")}  # an inductive graph has none
     if "community" in wanted:
         add("community", named, partial(make_community, graph, executor))
     if not graph.facts.num_features:
