@@ -68,3 +68,14 @@ def test_communities_hold_on_a_grown_graph_and_are_left_out_on_another(tmp_path,
         assert ("does without its bypass" in " ".join(capsys.readouterr().err.split())) != holds
         assert (found["test"]["roc_auc"] > 0.9) == holds
         run = tmp_path / name / "run" if holds else run
+
+
+def test_the_model_reads_near_nodes_but_the_exported_samples_are_the_searchs(tmp_path):
+    data = (*write(tmp_path, features(1), WITHIN_SIDES), *QUICK, "train.epochs=1")
+    exported, hops = [], []
+    for near in ("auto", 0):
+        transgnn.run(None, *data, "export.samples=true", f"samples.near={near}")
+        exported.append(pd.read_parquet(tmp_path / "run" / "samples"))
+        hops.append(json.loads((tmp_path / "run/diagnostics.json").read_text())["samples"]["hops"])
+    pd.testing.assert_frame_equal(*exported)
+    assert hops[0][0] > 0.4 > hops[1][0]

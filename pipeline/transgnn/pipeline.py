@@ -71,6 +71,14 @@ class Pipeline:
         return preprocess(self.config, whole, self.folder.prepared, self.executor)
 
     @cached_property
+    def searched(self) -> Prepared:
+        """What the exported samples read: the search's top k, without the near nodes."""
+        if not self.config.samples.near:
+            return self.exported
+        config = load_config(self.config, "samples.near=0")
+        return preprocess(config, self.exported.graph, self.folder.prepared, self.executor)
+
+    @cached_property
     def model(self) -> Artifact:
         live = None
         if self.folder.is_empty:  # otherwise the model may be up to date, and need no memory
@@ -124,10 +132,9 @@ def _traits(config: Config, graph: Graph) -> Traits:
         return Traits(graph.num_nodes, count, graph.facts.num_features, density=float(density))
     split = graph.split(config.seed)
     known = labelled_nodes(graph.labels, split, Split.TRAIN)
-    num_train = len(known)
-    if not config.train.inductive:
-        known = np.concatenate([known, labelled_nodes(graph.labels, split, Split.VAL)[:5000]])
-    homophily = (
-        adjusted_homophily(graph, known) if follows_homophily(graph.num_nodes, num_train) else None
-    )
+    num_train, homophily = len(known), None
+    if follows_homophily(graph.num_nodes, num_train):
+        if not config.train.inductive:
+            known = np.concatenate([known, labelled_nodes(graph.labels, split, Split.VAL)[:5000]])
+        homophily = adjusted_homophily(graph, known)
     return Traits(graph.num_nodes, num_train, graph.facts.num_features, homophily)

@@ -1,6 +1,7 @@
 """Bring a pipeline's results to the top of the run's folder."""
 
 import time
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -35,7 +36,7 @@ def _tables(run: Pipeline) -> dict[str, str]:
     model = [run.model.fingerprint, run.config.export.all_edges]
     sources: dict[str, Any] = dict.fromkeys(exported_tables(run.config), model)
     if "samples" in sources:
-        sources["samples"] = run.exported.parts["hops"].fingerprint
+        sources["samples"] = run.searched.parts["hops"].fingerprint
     return {
         name: fingerprint({"table": name, "ids": run.store.fingerprint, "from": source})
         for name, source in sources.items()
@@ -74,6 +75,9 @@ def _export(run: Pipeline, tables: dict[str, str], metrics: dict[str, Any]) -> l
             write_index(export, run.executor, into)
         elif write := {"npy": write_npy, "word2vec": write_word2vec}.get(name):
             run.executor.call("export", partial(write, export, into))
+        elif name == "samples":
+            searched = replace(export, model=replace(model, prepared=run.searched))
+            searched.write(name, run.executor, into)
         else:
             export.write(name, run.executor, into)
     if staged:

@@ -45,6 +45,7 @@ def test_names_stay_text_and_numbers_are_read_in_any_notation(tmp_path):
         ("model=gat", "such as model.kind"),
         ("model.hidden=30", "does not divide"),
         ("model.order=TT", "has no G"),
+        ("samples.near=8", "does not apply to task.kind=embedding"),
         ("epochs", "key=value"),
         ("train.inductive=true", "does not apply to task.kind=embedding"),
         ("data.nodes={path: n, type: a, type_column: b}", "Keep one of them"),
@@ -119,3 +120,24 @@ def test_where_the_bypass_and_communities_are_the_default(given, traits, bypass,
     config = load_config(None, *LEAST, "task.kind=classification", *given.split())
     config = resolve(config, traits)
     assert (config.model.bypass, "community" in config.encodings.kinds) == (bypass, community)
+
+
+@pytest.mark.parametrize(
+    ("given", "num_nodes", "near"),
+    [
+        ("", 9000, 8),
+        ("samples.k=1000", 9000, 64),
+        ("", 90_000, 0),
+        ("model.order=last", 9000, 0),
+        ("model.kind=gat model.attention=global", 9000, 0),
+        ("task.kind=link", 9000, 0),
+    ],
+)
+def test_where_near_samples_are_the_default(given, num_nodes, near):
+    config = load_config(None, *LEAST, "task.kind=classification", *given.split())
+    assert resolve(config, Traits(num_nodes, 5000, 10)).samples.near == near
+
+
+def test_near_samples_are_a_part_of_the_k():
+    with pytest.raises(InputError, match=r"is more than samples\.k=4"):
+        load_config(None, *LEAST, "task.kind=classification", "samples.k=4", "samples.near=5")

@@ -87,7 +87,9 @@ def test_training_stops_after_its_patience_and_keeps_the_best_epoch():
     trainer = started(*case(20, "train.patience=3", "train.epochs=100", "train.lr=0.05"))
     while not trainer.finished:
         history = run_epochs(trainer, trainer.position.epoch + 1)
-    best = max(history, key=lambda line: (line["val_accuracy"], -line["val_loss"]))
+    best = min(history, key=lambda line: line["val_calibrated_loss"])
+    assert all(line["val_calibrated_loss"] <= line["val_loss"] for line in history)
+    assert history[-1]["val_calibrated_loss"] < history[-1]["val_loss"]
     assert len(history) == best["epoch"] + 3 < 100
     trainer.learner.load_state_dict(trainer.best)
     assert trainer.validate(trainer.learner)["loss"] == best["val_loss"]

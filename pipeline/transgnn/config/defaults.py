@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from transgnn.config.learning import MAX_NEAR
 from transgnn.config.plan import refresh_rows, steps, training_rows
 from transgnn.config.schema import Config
 from transgnn.config.section import dump
@@ -24,7 +25,7 @@ MAX_EDGE_BATCH = 32_768
 SMOOTH = {
     "encodings.kinds": ["hops"],
     "model.order": "last",
-    "model.share": 0.35,
+    "model.share": 0.8,
     "model.residual": False,
     "model.dropout": 0.5,
     "loader.fanout": [10, 10],
@@ -72,10 +73,13 @@ class Traits:
     num_nodes: int
     num_train: int  # labelled nodes, or edges
     num_features: int = 0
-    homophily: float | None = (
-        None  # adjusted, where the defaults follow it and enough edges show it
-    )
+    homophily: float | None = None  # adjusted; where the defaults follow it, and edges show it
     density: float = 0.0  # the share of the possible edges that training has
+
+
+def redundancy(num_features: int) -> float:
+    """Return the factor on a dropout rate for features: a few cannot spare any."""
+    return min(num_features / WIDE, 1)
 
 
 def follows_homophily(num_nodes: int, num_train: int) -> bool:
@@ -85,17 +89,17 @@ def follows_homophily(num_nodes: int, num_train: int) -> bool:
 def resolve(config: Config, traits: Traits) -> Config:
     """Return `config` with no `auto` left in what is learned."""
     values: dict[str, Any] = ALWAYS | (SMALL if traits.num_nodes <= SMALL_GRAPH else LARGE)
-    values["model.bypass"] = has_bypass = _has_bypass(config)
+    values |= _additions(config, traits)
+    has_bypass = values["model.bypass"] if config.model.bypass == "auto" else config.model.bypass
     homophilous = traits.homophily is None or traits.homophily >= LOW_HOMOPHILY
     if config.task.on_edges:
         values |= RESIDUAL | ON_EDGES | _for_edges(config, traits)
     elif config.task.kind == "classification" and traits.num_train <= FEW_LABELS and homophilous:
-        values |= SMOOTH | {
-            "model.input_dropout": round(0.7 * min(traits.num_features / WIDE, 1), 1)
-        }
+        values |= SMOOTH | {"model.input_dropout": round(0.7 * redundancy(traits.num_features), 1)}
     else:
         size = BATCH if config.loader.batch_size == "auto" else config.loader.batch_size
-        patience = max(100 // -(-traits.num_train // size), 5)  # about 100 steps
+        waited = 250 if traits.num_nodes <= SMALL_GRAPH else 100  # steps
+        patience = min(max(waited // -(-traits.num_train // size), 5), 100)
         values |= RESIDUAL | {"train.patience": patience, "train.epochs": max(5 * patience, 100)}
         if has_bypass and _suits_communities(config, traits):
             values["encodings.kinds"] = [*values["encodings.kinds"], "community"]
@@ -105,12 +109,15 @@ def resolve(config: Config, traits: Traits) -> Config:
     return _cheapest_samples(_fill(config, values), traits)
 
 
-def _has_bypass(config: Config) -> bool:
-    """A given order names all of the model, as it does in every stored run's config."""
+def _additions(config: Config, traits: Traits) -> dict[str, Any]:
+    """Return what the default TransGNN for labels adds to the paper's.
+
+    A given order names all of the model, as it does in every stored run's config.
+    """
     model = config.model
-    if model.bypass != "auto":
-        return model.bypass
-    return model.kind == "transgnn" and model.order == "auto" and not config.task.on_edges
+    adds = model.kind == "transgnn" and model.order == "auto" and not config.task.on_edges
+    near = min(config.samples.k // 2, MAX_NEAR) if adds and traits.num_nodes <= SMALL_GRAPH else 0
+    return {"model.bypass": adds, "samples.near": near}
 
 
 def _suits_communities(config: Config, traits: Traits) -> bool:
@@ -129,7 +136,7 @@ def _for_edges(config: Config, traits: Traits) -> dict[str, Any]:
         "task.temperature": round(0.75 / math.log(max(0.5 / max(traits.density, 1e-15), 5)), 2),
         "samples.update": "message" if has_ids else "none",
         "model.id_embeddings": has_ids,
-        "model.input_dropout": round(0.5 * min(traits.num_features / WIDE, 1), 1),
+        "model.input_dropout": round(0.5 * redundancy(traits.num_features), 1),
         "loader.fanout": [-1, -1] if traits.num_train <= FEW_EDGES else [10, 10],
         "loader.batch_size": min(size, MAX_EDGE_BATCH),
         "train.lr": 0.0003 if has_ids else 0.003,

@@ -16,6 +16,7 @@ EdgeTask = Literal["link", "recommendation", "embedding"]
 EncodingKind = Literal["hops", "degree", "pagerank", "betweenness", "laplacian", "community"]
 
 MAX_FANOUT = 1024
+MAX_NEAR = 64
 
 
 def _check_fanout(fanout: int) -> int:
@@ -60,6 +61,9 @@ class Task(Section):
 class Samples(Section):
     k: int = Field(16, ge=0, le=1024)
     """Semantic samples for each node. With 0, a Transformer layer sees the node alone."""
+    near: Annotated[int, Field(ge=0, le=MAX_NEAR)] | Auto = "auto"
+    """How many of the k that the model reads are the graph's nearest nodes instead. By default
+    half, for TransGNN on labels and up to 50,000 nodes, unless `model.order` is given."""
     alpha: Amount = 2.0
     """How much the neighbours' similarities count."""
     similarity: Literal["cosine", "dot"] = "cosine"

@@ -59,6 +59,7 @@ class Config(Section):
             unsuited |= {
                 "train.inductive": self.train.inductive,
                 "train.consistency": self.train.consistency not in ("auto", 0),
+                "samples.near": self.samples.near not in ("auto", 0),
                 "model.bypass": self.model.bypass is True,
                 "task.class_weights": task.class_weights != "none",
                 "data.directed": data.directed and task.kind == "recommendation",
@@ -97,6 +98,11 @@ class Config(Section):
                     f"model.order={model.order} has {wanted} GNN layers, but loader.fanout has "
                     f"{len(fanout)} entries.\nGive one entry for each G"
                 )
+        if self.samples.near != "auto" and self.samples.near > self.samples.k:
+            raise ValueError(
+                f"samples.near={self.samples.near} is more than samples.k={self.samples.k}, of "
+                "which it is a part.\nLower samples.near, or raise samples.k"
+            )
         if model.id_embeddings is True and self.train.inductive:
             raise ValueError(
                 "model.id_embeddings learns nothing for nodes that train.inductive hides.\n"

@@ -13,7 +13,7 @@ MIN_EDGES = 20  # both directions counted; fewer say nothing
 def homophily(graph: Graph) -> float | None:
     """Return the `agreement` of the edges' ends."""
     edges, labels = graph.incoming, graph.labels
-    count = MAX_VALUES // max(labels[0].size, 16)
+    count = _most_edges(labels)
     if len(edges.indices) <= count:
         chosen = np.arange(len(edges.indices))
     else:
@@ -47,7 +47,7 @@ def adjusted_homophily(graph: Graph, nodes: np.ndarray) -> float | None:
     For classes, that is the measure of Platonov et al. 2023, which compares between graphs.
     """
     edges, labels = graph.incoming, graph.labels
-    room = MAX_VALUES // max(labels[0].size, 16)
+    room = _most_edges(labels)
     some = np.random.default_rng(0).permutation(nodes)
     degrees = edges.ptr[some + 1] - edges.ptr[some]
     some = some[degrees.cumsum() - degrees < room]
@@ -63,3 +63,7 @@ def adjusted_homophily(graph: Graph, nodes: np.ndarray) -> float | None:
     else:
         apart, by_chance = np.square(one - other.astype(float)).mean(), 2 * both.var(0).mean()
     return float(1 - apart / by_chance) if by_chance > 0 else None
+
+
+def _most_edges(labels: np.ndarray) -> int:
+    return MAX_VALUES // max(labels[0].size, 16)

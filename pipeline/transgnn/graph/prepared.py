@@ -4,6 +4,7 @@
 |---|---|
 | structural | `features`, float32 [nodes, width], for a graph that has none |
 | samples | `samples`, int32 [nodes, k], best first and -1 where short; `scores`, float32 |
+| samples, with `samples.near` | `samples` alone, near nodes first; the part `search` is the above |
 | hops | `hops`, uint8 [nodes, k]; `exact`, uint16 [nodes], how many of a row are not just bounds |
 | landmarks | `to`, `from`, uint8 [nodes, landmarks]: hops to and from each; 255 if far |
 | similarity | `similarity`, float32 [edges]: the cosine of an edge's ends |

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from transgnn.config.defaults import WIDE
+from transgnn.config.defaults import redundancy
 from transgnn.loader.batch import Rows
 from transgnn.models.encodings import Encodings
 from transgnn.models.layer import InputLayer, Norm
@@ -24,7 +24,7 @@ class Bypass(nn.Module):
         self, features: int, encodings: dict[str, int], hidden: int, dropout: float, gentle: bool
     ) -> None:
         super().__init__()
-        self.first = InputLayer(features, hidden, dropout * min(features / WIDE, 1))
+        self.first = InputLayer(features, hidden, dropout * redundancy(features))
         self.second = InputLayer(hidden, hidden, dropout)
         self.norms = nn.ModuleList([Norm(hidden), Norm(hidden)])
         self.encodings = Encodings(encodings, hidden, gentle) if encodings else None

@@ -17,6 +17,7 @@ from transgnn.graph.store import Graph, GraphFacts
 from transgnn.preprocess import centrality
 from transgnn.preprocess.hops import make_hops, make_landmarks
 from transgnn.preprocess.laplacian import laplacian
+from transgnn.preprocess.near import make_near
 from transgnn.preprocess.samples import make_samples
 from transgnn.preprocess.similarity import make_similarity
 from transgnn.preprocess.structural import make_community, make_structural
@@ -61,7 +62,7 @@ def preprocess(config: Config, graph: Graph, root: Folder, executor: Executor) -
     if not graph.facts.num_features:
         add("structural", named, partial(make_structural, graph, executor))
     if "samples" in wanted:
-        search = changed(config.samples, exclude={"update", "walk_length"})
+        search = changed(config.samples, exclude={"near", "update", "walk_length"})
         if config.samples.similarity == "dot":  # it undoes the scaling, so it depends on it
             search["scaling"] = [[part.shift, part.scale] for part in graph.facts.columns]
         if graph.facts.node_types:
@@ -69,6 +70,10 @@ def preprocess(config: Config, graph: Graph, root: Folder, executor: Executor) -
         make = partial(make_samples, prepared, config, executor)
         add("samples", edges | features | search, make)
         _warn_of_low_recall(prepared.parts["samples"].facts["recall"], config.samples.recall)
+        if isinstance(near := config.samples.near, int) and near:
+            prepared.parts["search"] = top = prepared.parts.pop("samples")
+            make = partial(make_near, graph, top, near, executor)
+            add("samples", {"search": top.fingerprint, "near": near}, make)
     if "hops" in wanted:
         add("landmarks", reach, in_one_task(partial(make_landmarks, graph, encodings.max_hops)))
         make = partial(make_hops, prepared, encodings.max_hops, executor)

@@ -9,7 +9,7 @@ from transgnn.graph.store import GraphFacts
 
 
 class Task(nn.Module):
-    monitor: str  # the validation metric that picks the best epoch; higher is better
+    monitor: str  # the validation metric that compares epochs and trials; higher is better
 
     def loss(self, outputs: Tensor, answers: Tensor) -> Tensor:
         """Return a loss for each of the nodes or edges that `answers` has a row for."""

@@ -41,7 +41,7 @@ from transgnn.train.lesson import Epoch
 from transgnn.train.refresh import needs_refresh, refresh
 from transgnn.train.schedule import plan_epoch
 from transgnn.train.step import Stepper
-from transgnn.train.validation import Validation
+from transgnn.train.validation import Validation, merit
 
 FIT_NODES = 2**20  # enough to standardise the encodings
 
@@ -144,8 +144,7 @@ class Trainer:
                 f"the loss is not finite in epoch {position.epoch}.\n"
                 "Lower train.lr, or set data.nodes.scaling=standard."
             )
-        # Equal scores go to the lower loss. Without validation, the last epoch is the best.
-        score = [scores.get(self.learner.task.monitor, 0.0), -scores.get("loss", -position.epoch)]
+        score = merit(scores, self.learner.task.monitor, position.epoch)
         if score > position.best_score:
             position.best_epoch, position.best_score = position.epoch, score
             self.best = self._weights()

@@ -19,12 +19,21 @@ MIN_NODES = 5000  # validated, if there are as many; beyond it, no more than the
 MIXES = (0.0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1.0)
 # A bypass that imitates the layers has learned the validation nodes, and does worse on new ones.
 MIXES_IF_IMITATING = MIXES[:5]
+# The calibrated loss is the lowest with the outputs times one of these. Accuracy jumps by chance,
+# and the plain loss punishes a model that is right but too sure.
+FACTORS = (1.0, 0.7, 0.5, 0.35, 0.25)
+
+
+def merit(scores: dict[str, float], monitor: str, epoch: int) -> list[float]:
+    """Return what the best epoch has most of. Without validation, the last one is the best."""
+    first = -scores["calibrated_loss"] if "calibrated_loss" in scores else scores.get(monitor, 0.0)
+    return [first, -scores.get("loss", -epoch)]
 
 
 class Validation:
     """Uses the same nodes and the same draws each time, so that epochs compare fairly.
 
-    It also sets the bypass's mix, to the one with the lowest loss.
+    It also sets the bypass's mix, to the one with the lowest loss, calibrated if that is measured.
     """
 
     def __init__(self, config: Config, loader: Loader, num_train: int, group: Group) -> None:
@@ -51,14 +60,20 @@ class Validation:
             return self.group.agree(scores)
         outputs, bypass = self._outputs(learner), learner.encoder.bypass
         labels = torch.from_numpy(self.labels).to(outputs.device)
-        # The head is linear, so mixing its outputs is mixing the embeddings.
+        factors = FACTORS if task.monitor == "accuracy" else FACTORS[:1]
+
+        def mixed(mix: float) -> Tensor:
+            """The head is linear, so mixing its outputs is mixing the embeddings."""
+            return outputs[0].lerp(outputs[-1], mix)
+
         losses = {
-            mix: float(task.loss(outputs[0].lerp(outputs[-1], mix), labels).mean())
+            mix: [float(task.loss(factor * mixed(mix), labels).mean()) for factor in factors]
             for mix in (self.mixes if bypass else [0.0])
         }
-        mix = min(losses, key=losses.__getitem__)
-        found = {"loss": losses[mix]}
-        found |= task.metrics(outputs[0].lerp(outputs[-1], mix).cpu(), self.labels)
+        mix = min(losses, key=lambda mix: min(losses[mix]))
+        found = {"loss": losses[mix][0]} | task.metrics(mixed(mix).cpu(), self.labels)
+        if len(factors) > 1:
+            found["calibrated_loss"] = min(losses[mix])
         if bypass:
             bypass.mix.fill_(mix)
             found["mix"] = mix
