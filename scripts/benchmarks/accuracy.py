@@ -25,9 +25,10 @@ DEFAULTS = {
     "GAT": (None, "model.kind=gat"),
     "MLP": (None, "model.kind=mlp"),
 }
-PLAIN = "model.bypass=false"
-BYPASS = {
-    "TransGNN without the bypass": (None, PLAIN),
+PLAIN = "model.bypass=false samples.near=0"
+ADDITIONS = {
+    "TransGNN without near samples": (None, "samples.near=0"),
+    "TransGNN without the bypass": (None, "model.bypass=false"),
     "GAT with the bypass": (None, "model.kind=gat model.bypass=true"),
 }
 # With few labels, the default has only hops.
@@ -90,7 +91,7 @@ def print_table(title: str, columns: Iterable[str], rows: dict[str, list[str]]) 
 
 
 def main() -> None:
-    tables = ["defaults", "attention", "recipes", "bypass", "ablation"]
+    tables = ["defaults", "attention", "recipes", "additions", "ablation"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=os.environ.get("TRANSGNN_DATA"))
     parser.add_argument("--output", type=Path, default=Path("runs/accuracy"))
@@ -142,8 +143,8 @@ def main() -> None:
             found = measure([(name, recipe, "") for recipe, name in recipes.items()])
             cells = ([mean_and_spread(runs)[1]] for runs in found)
             print_table("Recipe", ["Score"], dict(zip(recipes, cells, strict=True)))
-        if "bypass" in options.tables:
-            compare("Bypass", BYPASS)
+        if "additions" in options.tables:
+            compare("Additions", ADDITIONS)
         if "ablation" in options.tables:
             compare("Ablation", ABLATION)
 
