@@ -112,7 +112,7 @@ def test_the_published_formula_uses_vectors_as_given(tables):
     ("change", "redone"),
     [
         ("train.checkpoint_seconds=1", set()),
-        ("export.samples=true", set()),
+        ("export.samples=true", {"hops"}),  # to the search's samples that near ones displace
         ("train.lr=0.02", {"model", "outputs"}),
         ("seed=1", {"model", "outputs"}),
         ("encodings.max_hops=2", {"landmarks", "hops", "model", "outputs"}),
