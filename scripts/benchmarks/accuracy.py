@@ -31,7 +31,7 @@ ADDITIONS = {
     "TransGNN without the bypass": (None, "model.bypass=false"),
     "GAT with the bypass": (None, "model.kind=gat model.bypass=true"),
 }
-# With few labels, the default has only hops.
+# With few labels, the default has no encoding.
 ALL_THREE = f"{PLAIN} encodings.kinds=[hops,degree,pagerank]"
 ABLATION = {
     "TransGNN with three encodings": (None, ALL_THREE),

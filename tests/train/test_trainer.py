@@ -69,6 +69,7 @@ def test_a_detached_last_layer_learns_but_leaves_the_gradients_below_as_without_
     last = whole.learner.encoder.layers[-1]
     assert last.query.any()
     assert last.share == 0.25
+    assert not last.value.any()
 
 
 @pytest.mark.parametrize("consistency", [0, 1])

@@ -23,7 +23,7 @@ MAX_EDGE_BATCH = 32_768
 
 # For few classification labels on a homophilous graph.
 SMOOTH = {
-    "encodings.kinds": ["hops"],
+    "encodings.kinds": [],
     "model.order": "last",
     "model.share": 0.8,
     "model.residual": False,

@@ -159,7 +159,8 @@ class Train(Section):
     consistency: Amount | Auto = "auto"
     """Weight of the loss that makes two noisy predictions for an unlabelled node agree."""
     detach_last: bool | Auto = "auto"
-    """Whether a final Transformer layer learns apart from those below it, at a fixed share."""
+    """Whether a final Transformer layer learns apart from those below it, with its share and
+    value weights fixed."""
     init_from: Location | None = None
     """A run whose weights, transforms and id embeddings training starts from."""
     inductive: bool = False

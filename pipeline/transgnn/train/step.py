@@ -69,8 +69,10 @@ class Stepper:
         if config.train.detach_last and isinstance(last, Transformer):
             detach_last = True
             if last.share is not None:
-                # The layers below fit the training nodes so well that it would fall to zero.
+                # The layers below fit the training nodes so well that the share would fall to
+                # zero, and W_v would only amplify them. So it learns whom to attend to.
                 last.share.requires_grad_(False)
+                last.value.requires_grad_(False)
         self.objective: nn.Module = Objective(learner, float(config.train.consistency), detach_last)
         if group.size > 1:
             self.objective = DistributedDataParallel(self.objective)
