@@ -12,4 +12,4 @@ model:
   input_dropout: 0.6
   attention_dropout: 0
 loader: {fanout: [-1, -1]}
-train: {epochs: 200, patience: 50, lr: 0.01, weight_decay: 0.0015, consistency: 1}
+train: {epochs: 200, patience: 100, lr: 0.01, weight_decay: 0.0015, consistency: 1}
