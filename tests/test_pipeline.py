@@ -123,13 +123,13 @@ def test_the_published_formula_uses_vectors_as_given(tables):
     ],
 )
 def test_a_change_redoes_only_what_depends_on_it(tables, change, redone):
-    tables.run()
+    tables.run(hops := "encodings.kinds=[hops]")
     before, embeddings = tables.made(), tables.embeddings()
     if change == "row order":
         tables.nodes = tables.nodes[::-1]
     elif "=" not in change:
         tables.nodes.loc[0, change] = tables.nodes.loc[1, change]
-    tables.run(*[change] * ("=" in change))
+    tables.run(hops, *[change] * ("=" in change))
     assert {name.split("-")[0] for name in tables.made() - before} == redone
     assert np.array_equal(tables.embeddings(), embeddings) == ("model" not in redone)
 
