@@ -37,6 +37,7 @@ class Prediction(Pipeline):
     @cached_property
     def model(self) -> Artifact:
         assert self.earlier
-        community = self.prepared.parts.get("community") if self.config.model.bypass else None
+        has_mlp = self.config.model.bypass is True
+        community = self.prepared.parts.get("community") if has_mlp else None
         root = self.folder.artifacts
         return carried_model(self.earlier, self.graph, root, self.executor, community)

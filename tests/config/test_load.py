@@ -109,6 +109,12 @@ def test_few_labels_smooth_only_where_neighbours_agree(homophily, residual):
         ("", Traits(9000, 5000, 10, 0.0), True, False),
         ("", Traits(9000, 500, 10, 0.1), True, False),
         ("", Traits(9000, 5000, 0, 0.8), True, False),
+        ("", Traits(9000, 500, 10, 0.8), "samples", False),
+        ("", Traits(90_000, 500, 10, 0.8), True, False),
+        ("samples.near=0", Traits(9000, 500, 10, 0.8), True, False),
+        ("model.sample_states=stored", Traits(9000, 500, 10, 0.8), True, False),
+        ("model.bypass=samples", Traits(9000, 5000, 10, 0.8), "samples", False),
+        ("model.bypass=samples", Traits(900_000, 800_000, 10), "samples", False),
         ("train.inductive=true", Traits(9000, 5000, 10, 0.8), True, False),
         ("model.bypass=false", Traits(9000, 5000, 10, 0.8), False, False),
         ("model.order=last", Traits(9000, 5000, 10, 0.8), False, False),
@@ -120,6 +126,14 @@ def test_where_the_bypass_and_communities_are_the_default(given, traits, bypass,
     config = load_config(None, *LEAST, "task.kind=classification", *given.split())
     config = resolve(config, traits)
     assert (config.model.bypass, "community" in config.encodings.kinds) == (bypass, community)
+
+
+@pytest.mark.parametrize(
+    "given", ["model.kind=gat", "model.order=first", "model.order=TG", "model.sample_states=stored"]
+)
+def test_a_bypass_over_samples_is_refused_where_no_batch_has_their_features(given):
+    with pytest.raises(InputError, match="ends in a Transformer layer"):
+        load_config(None, *LEAST, "model.bypass=samples", given)
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,8 @@ def infer(learner, loader):
         "model.order=TGGT model.gnn=lightgcn",
         "model.kind=mlp",
         "model.bypass=true encodings.kinds=[degree,community]",
+        "model.bypass=samples encodings.kinds=[] samples.near=2",
+        "model.bypass=samples samples.update=message",
         "model.order=last model.id_embeddings=true model.sample_states=stored",
         "model.order=last model.sample_states=stored",
         "model.order=alternate samples.update=message",

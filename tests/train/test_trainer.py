@@ -18,6 +18,7 @@ def test_two_workers_have_the_gradient_loss_and_scores_of_one():
         case(9, "train.detach_last=true"),
         case(9, "train.consistency=1", *REFRESHING),
         case(9, "train.consistency=1", "model.bypass=true"),
+        case(9, "train.consistency=1", "model.bypass=samples"),
     ]
     work = [partial(observe, *one) for one in cases]
     expected = [one() for one in work]
@@ -72,10 +73,11 @@ def test_a_detached_last_layer_learns_but_leaves_the_gradients_below_as_without_
     assert not last.value.any()
 
 
+@pytest.mark.parametrize("kind", ["true", "samples"])
 @pytest.mark.parametrize("consistency", [0, 1])
-def test_the_bypass_learns_but_leaves_the_other_gradients_as_without_it(consistency):
+def test_the_bypass_learns_but_leaves_the_other_gradients_as_without_it(consistency, kind):
     settings = (4, f"train.consistency={consistency}")
-    whole, plain = started(*case(*settings, "model.bypass=true")), started(*case(*settings))
+    whole, plain = started(*case(*settings, f"model.bypass={kind}")), started(*case(*settings))
     plain.learner.load_state_dict(whole.learner.state_dict(), strict=False)
     for trainer in (whole, plain):
         list(trainer.steps())
@@ -112,6 +114,7 @@ def test_refreshes_keep_to_their_share_of_the_work():
     [
         ("model.kind=gat", "model.residual=true"),
         ("model.gnn=gcn", "model.bypass=true"),
+        ("model.gnn=gcn", "model.bypass=samples"),
         ("model.gnn=sage", *REFRESHING),
     ],
 )

@@ -96,12 +96,18 @@ def resolve(config: Config, traits: Traits) -> Config:
         values |= RESIDUAL | ON_EDGES | _for_edges(config, traits)
     elif config.task.kind == "classification" and traits.num_train <= FEW_LABELS and homophilous:
         values |= SMOOTH | {"model.input_dropout": round(0.7 * redundancy(traits.num_features), 1)}
+        if (
+            values["samples.near"]
+            and config.samples.near
+            and config.model.sample_states != "stored"
+        ):
+            values["model.bypass"] = "samples"
     else:
         size = BATCH if config.loader.batch_size == "auto" else config.loader.batch_size
         waited = 250 if traits.num_nodes <= SMALL_GRAPH else 100  # steps
         patience = min(max(waited // -(-traits.num_train // size), 5), 100)
         values |= RESIDUAL | {"train.patience": patience, "train.epochs": max(5 * patience, 100)}
-        if has_bypass and _suits_communities(config, traits):
+        if has_bypass is True and _suits_communities(config, traits):
             values["encodings.kinds"] = [*values["encodings.kinds"], "community"]
     values["model.hidden"] += -values["model.hidden"] % config.model.heads
     if config.model.kind == "transgnn" and config.model.order.isupper():
@@ -162,11 +168,14 @@ def _cheapest_samples(config: Config, traits: Traits) -> Config:
     """
     if traits.num_nodes <= SMALL_GRAPH or (config.task.on_edges and traits.num_train <= FEW_EDGES):
         return _fill(config, {"model.sample_states": "fresh", "loader.draw": -1})
+    fresh = _fill(config, {"model.sample_states": "fresh", "loader.draw": 4})
+    if config.model.bypass == "samples":  # it reads the samples' features
+        return fresh
     stored = _fill(config, {"model.sample_states": "stored", "loader.draw": 4})
     layers = steps(stored, traits.num_nodes)
     epoch = training_rows(stored, traits.num_nodes, traits.num_train)
     if refresh_rows(layers, traits.num_nodes) > config.train.refresh_share * epoch:
-        return _fill(config, {"model.sample_states": "fresh", "loader.draw": 4})
+        return fresh
     if all(step.stored for step in layers if step.reads == "samples"):
         return _fill(config, {"model.sample_states": "stored", "loader.draw": -1})
     return stored

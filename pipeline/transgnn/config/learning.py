@@ -121,9 +121,10 @@ class Model(Section):
     """Whether a linear layer comes before the first GNN layer."""
     id_embeddings: bool | Auto = "auto"
     """Whether each node has a learned vector of its own, which is added to its input state."""
-    bypass: bool | Auto = "auto"
-    """Whether an MLP on a node's own features is mixed into its embedding, as far as validation
-    supports it. By default for TransGNN on labels, unless `model.order` is given."""
+    bypass: bool | Literal["samples", "auto"] = "auto"
+    """What is mixed into a node's embedding, as far as validation supports it: with `true` an MLP
+    on its own features, with `samples` one layer on its samples'. By default TransGNN on labels
+    has one of them, unless `model.order` is given."""
     residual: bool | Auto = "auto"
     """Whether GNN layers have a skip connection and LayerNorm."""
     dropout: Share | Auto = "auto"

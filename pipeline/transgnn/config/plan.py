@@ -70,6 +70,8 @@ def needs(config: Config, num_nodes: int) -> set[str]:
     layers, wanted = steps(config, num_nodes), encodings(config)
     if not any(step.kind == "transformer" for step in layers):
         wanted.discard("hops")
+    if config.model.bypass == "samples":
+        wanted.add("hops")
     if any(step.reads == "samples" for step in layers):
         wanted.add("samples")
     scored = (

@@ -52,6 +52,18 @@ class Config(Section):
         return tree | {"task": task | {"kind": kind}}
 
     @model_validator(mode="after")
+    def _give_the_bypass_its_samples(self) -> "Config":
+        model = self.model
+        is_last = model.order in ("auto", "alternate", "ends", "last") or model.order[-1] == "T"
+        has_them = model.kind == "transgnn" and is_last and model.sample_states != "stored"
+        if model.bypass == "samples" and not has_them:
+            raise ValueError(
+                "model.bypass=samples needs a TransGNN that ends in a Transformer layer, and "
+                "model.sample_states=fresh.\nSet those, or model.bypass=true"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _suit_the_task(self) -> "Config":
         task, data = self.task, self.data
         unsuited = {"task.log_scale": task.log_scale and task.kind not in ("regression", "auto")}
@@ -60,7 +72,7 @@ class Config(Section):
                 "train.inductive": self.train.inductive,
                 "train.consistency": self.train.consistency not in ("auto", 0),
                 "samples.near": self.samples.near not in ("auto", 0),
-                "model.bypass": self.model.bypass is True,
+                "model.bypass": self.model.bypass not in ("auto", False),
                 "task.class_weights": task.class_weights != "none",
                 "data.directed": data.directed and task.kind == "recommendation",
             }

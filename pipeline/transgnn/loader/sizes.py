@@ -115,7 +115,8 @@ def _batch(
             listed += entries * read * 16
         weights += 3 * width_in * hidden
     if model.bypass:
-        values += seeds * hidden * 8
+        _, _, _, with_samples = layers[0]
+        values += hidden * (3 * with_samples if model.bypass == "samples" else 8 * seeds)
         weights += (width + hidden) * hidden
     passes = 2 if config.train.consistency else 1
     return passes * (values * value_bytes + listed) + 24 * weights, sources

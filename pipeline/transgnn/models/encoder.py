@@ -10,7 +10,7 @@ from transgnn.graph.prepared import NODE_ENCODINGS, Prepared
 from transgnn.graph.store import GraphFacts
 from transgnn.loader.batch import Batch
 from transgnn.models.agnn import Agnn
-from transgnn.models.bypass import Bypass
+from transgnn.models.bypass import Bypass, OwnBypass, SampleBypass
 from transgnn.models.conv import Conv
 from transgnn.models.encodings import Encodings
 from transgnn.models.gat import Gat, GlobalGat
@@ -60,13 +60,15 @@ class Encoder(nn.Module):
                 if shape.graph.edge_types:
                     layer.conv.use_types(len(shape.graph.edge_types), shape.graph.relations)
         model, widths = config.model, dict(shape.encodings)
-        if model.bypass:  # it alone reads what holds on this graph only
+        if model.bypass is True:  # it alone reads what holds on this graph only
             widths.pop("community", None)
         hidden, gentle = int(model.hidden), model.start == "gentle"
         self.encodings = Encodings(widths, hidden, gentle) if widths else None
-        self.bypass = None
-        if model.bypass:
-            self.bypass = Bypass(
+        self.bypass: Bypass | None = None
+        if model.bypass == "samples":
+            self.bypass = SampleBypass(shape.features, hidden, float(model.input_dropout))
+        elif model.bypass:
+            self.bypass = OwnBypass(
                 shape.features, shape.encodings, hidden, float(model.dropout), gentle
             )
 
@@ -77,7 +79,7 @@ class Encoder(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """Return the embeddings, [seeds, hidden]."""
         h = self.states(batch)
-        return h if self.bypass is None else self.bypass.blend(h, *batch.of_seeds())
+        return h if self.bypass is None else self.bypass.blend(h, self.bypass.of_batch(batch))
 
     def states(self, batch: Batch, depth: int | None = None) -> Tensor:
         """Return the states after `layers[:depth]`."""

@@ -24,6 +24,7 @@ from transgnn.loader.batch import Block, Rows
 from transgnn.loader.devices import deliver, mixed_precision
 from transgnn.loader.loader import Loader
 from transgnn.loader.sources import Held, ask_for
+from transgnn.models.bypass import Bypass, SampleBypass
 from transgnn.models.encoder import Encoder
 from transgnn.preprocess.hops import count_hops
 from transgnn.preprocess.update import updated_samples
@@ -57,14 +58,19 @@ def passes(encoder: Encoder, loader: Loader) -> list[Pass]:
     return found
 
 
+def _block(loader: Loader, layer: int, tables: Tables, nodes: Tensor, exact: bool) -> Block:
+    lists = None
+    if loader.steps[layer].updates:
+        lists = loader.arrays.lists_of(tables["samples"], tables.get("hops"))
+    return loader.block(layer, nodes, nodes.new_zeros((), dtype=torch.int64), exact, lists)
+
+
 def inputs(
     loader: Loader, layer: int, tables: Tables, nodes: Tensor, exact: bool
 ) -> tuple[Rows, Tensor | None, Block]:
     """Return the arguments of a layer's `combine` for `nodes`: whole tables, or gathered rows."""
-    step, lists, device = loader.steps[layer], None, loader.device
-    if step.updates:
-        lists = loader.arrays.lists_of(tables["samples"], tables.get("hops"))
-    block = loader.block(layer, nodes, nodes.new_zeros((), dtype=torch.int64), exact, lists)
+    step, device = loader.steps[layer], loader.device
+    block = _block(loader, layer, tables, nodes, exact)
     x, projected = tables.get("x", loader.features), tables.get("projected")
     read = x if projected is None else projected
     if loader.can_read(x) and loader.can_read(read):
@@ -103,22 +109,37 @@ def run_pass(
                     ids = loader.ids.own(nodes) if loader.ids else None
                     h = encoder.join(h, loader.encodings_of(nodes), ids)
                 if encoder.bypass is not None and layer is encoder.layers[-1]:
-                    x = loader.features[chunk.start : chunk.stop]
-                    h = encoder.bypass.blend(h, deliver(x, device), loader.encodings_of(nodes))
+                    own = _bypassed(encoder.bypass, loader, tables, chunk, exact)
+                    h = encoder.bypass.blend(h, own)
                 made = {"x": h}
         yield made
+
+
+def _bypassed(bypass: Bypass, loader: Loader, tables: Tables, chunk: range, exact: bool) -> Tensor:
+    device = loader.device
+    nodes = torch.arange(chunk.start, chunk.stop, dtype=torch.int32, device=device)
+    if not isinstance(bypass, SampleBypass):
+        x = loader.features[chunk.start : chunk.stop]
+        return bypass(deliver(x, device), loader.encodings_of(nodes))
+    block = _block(loader, len(loader.steps) - 1, tables, nodes, exact)
+    sources, table = loader.deduplicate(block.nodes, block.table)
+    x = deliver(Held(loader.features).gather(sources), device)
+    return bypass(x, replace(block, table=table).to(device))
 
 
 def _chunks(loader: Loader, now: Pass, shard: range, exact: bool) -> Iterator[range]:
     """Cut `shard` by its states and entries. A fused kernel keeps no row for an entry."""
     step, model = loader.steps[now.layer], loader.config.model
-    per_node = int(model.hidden) * model.heads + loader.arrays.prepared.features.shape[1]
+    features = loader.arrays.prepared.features.shape[1]
+    per_node = int(model.hidden) * model.heads + features
     per_entry = VALUES_PER_ENTRY
     read = int(model.hidden) * (model.heads if step.kind == "transformer" else 1)
     if loader.device.type == "cuda" and not fused_on_gpu():
         per_entry += read
     elif not (loader.plan.states_on_gpu or loader.can_read(loader.features)):
         per_entry += int(model.hidden)  # the rows are gathered
+    if model.bypass == "samples" and step is loader.steps[-1]:
+        per_entry += features + int(model.hidden)
     values = min(CHUNK_VALUES[loader.device.type], loader.plan.working // BYTES_PER_VALUE)
     cost = np.arange(len(shard) + 1) * per_node
     if step.reads == "neighbours" and (exact or step.fanout < 0):

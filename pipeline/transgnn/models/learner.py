@@ -54,7 +54,7 @@ class Learner(nn.Module):
     def bypassed(self, batch: Batch) -> Tensor:
         """Return the outputs of the bypass, which train it alone."""
         assert self.encoder.bypass is not None
-        return self._through_head(self.encoder.bypass(*batch.of_seeds()), fixed=True)
+        return self._through_head(self.encoder.bypass.of_batch(batch), fixed=True)
 
     def _through_head(self, h: Tensor, fixed: bool = False) -> Tensor:
         h = dropout(h, self.dropout * self.training)

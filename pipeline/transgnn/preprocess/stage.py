@@ -74,7 +74,6 @@ def preprocess(config: Config, graph: Graph, root: Folder, executor: Executor) -
             prepared.parts["search"] = top = prepared.parts.pop("samples")
             make = partial(make_near, graph, top, near, executor)
             add("samples", {"search": top.fingerprint, "near": near}, make)
-            wanted.add("hops")  # the report shows how near they are, whatever the model reads
     if "hops" in wanted:
         add("landmarks", reach, in_one_task(partial(make_landmarks, graph, encodings.max_hops)))
         make = partial(make_hops, prepared, encodings.max_hops, executor)

@@ -19,12 +19,14 @@ from transgnn.kernels.switch import fused_on_gpu
 from transgnn.loader.batch import Batch, Tally
 from transgnn.loader.devices import mixed_precision
 from transgnn.loader.loader import Loader
+from transgnn.models.bypass import SampleBypass
 from transgnn.models.learner import Learner
 from transgnn.models.transformer import Transformer
 from transgnn.tasks.task import NodeTask
 from transgnn.train.lesson import Epoch, Lesson
 
 WARM_UP = 2  # eager steps before a capture, which compile kernels and make the optimizer's state
+BYPASS_CONSISTENCY = 4 / 3  # times the layers', for a bypass that has two passes of its own
 
 
 class Objective(nn.Module):
@@ -36,25 +38,29 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch, lesson: Lesson) -> Tensor:
         task, count = self.learner.task, len(lesson.answers)
+        bypass = self.learner.encoder.bypass
         with mixed_precision(lesson.answers.device):
             passes = [
                 self.learner.detached(batch) if self.detach_last else (self.learner(batch),)
                 for _ in range(2 if self.consistency else 1)
             ]
-            own = None if self.learner.encoder.bypass is None else self.learner.bypassed(batch)
+            times = len(passes) if isinstance(bypass, SampleBypass) else int(bypass is not None)
+            own = [self.learner.bypassed(batch) for _ in range(times)]
         read = [
             outputs[:count] if lesson.rows is None else outputs.index_select(0, lesson.rows)
             for made in passes
             for outputs in made
         ]
         losses = torch.stack([task.loss(x, lesson.answers) for x in read]).sum(0) / len(passes)
-        if own is not None:
-            losses = losses + task.loss(own[:count], lesson.answers)
+        for outputs in own:
+            losses = losses + task.loss(outputs[:count], lesson.answers) / len(own)
         if self.consistency and isinstance(task, NodeTask):
             views = [made[0][count:] for made in passes]
             apart = task.disagreement(*views)
-            if own is not None:
-                apart = apart + task.imitation(own[count:], torch.stack(views).detach())
+            if isinstance(bypass, SampleBypass):
+                apart = apart + BYPASS_CONSISTENCY * task.disagreement(*(x[count:] for x in own))
+            elif own:
+                apart = apart + task.imitation(own[0][count:], torch.stack(views).detach())
             losses = torch.cat([losses, self.consistency * apart])
         return (losses * lesson.weights).sum()
 

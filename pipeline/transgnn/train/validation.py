@@ -42,7 +42,8 @@ class Validation:
         nodes = np.random.default_rng(config.seed).permutation(nodes)[: max(num_train, MIN_NODES)]
         self.loader, self.group, self.labels = loader, group, graph.labels[nodes]
         self.nodes = torch.from_numpy(nodes).int().to(loader.device)
-        self.mixes = MIXES_IF_IMITATING if config.train.consistency else MIXES
+        imitates = config.train.consistency and config.model.bypass is True
+        self.mixes = MIXES_IF_IMITATING if imitates else MIXES
         self.is_empty = not graph.count(Split.VAL, config.seed)
         self.exact = graph.facts.num_edges + graph.num_nodes <= EXACT_EDGES
         # Without gradients, a batch of three times the size takes about the same memory.
