@@ -45,16 +45,31 @@ def features(signal):
 def test_validation_leans_on_the_way_that_knows_and_the_export_follows(neighbours_tell, tmp_path):
     edges = WITHIN_SIDES if neighbours_tell else random_edges(COUNT, 3000)
     data = write(tmp_path, features(0.4 if neighbours_tell else 1.5), edges)
-    metrics = transgnn.run(None, *data, *QUICK, "model.gnn=gcn", "model.residual=false")
+    model = ("model.gnn=gcn", "model.residual=false", "model.bypass=true")
+    metrics = transgnn.run(None, *data, *QUICK, *model)
     line = best_line(tmp_path / "run")
     assert (line["val_mix"] < 0.5) == neighbours_tell
     assert metrics["val"]["roc_auc"] == pytest.approx(line["val_roc_auc"], abs=1e-3)
     assert metrics["test"]["roc_auc"] > 0.93
 
 
+def test_with_few_labels_the_samples_carry_the_graph_past_layers_that_ignore_it(tmp_path):
+    data = write(tmp_path / "old", features(0.4), WITHIN_SIDES)
+    settings = (*QUICK, "samples.k=16", "model.gnn=mlp", "model.share=0")
+    metrics, run = transgnn.run(None, *data, *settings), tmp_path / "old" / "run"
+    line = best_line(run)
+    assert line["val_mix"] > 0.5
+    assert metrics["val"]["roc_auc"] == pytest.approx(line["val_roc_auc"], abs=1e-3)
+    other = write(tmp_path / "new", features(0.4), WITHIN_SIDES[100:], first_id=COUNT)
+    without = transgnn.run(None, *data, *settings, "model.bypass=false", f"output={tmp_path}/plain")
+    for found in (metrics, transgnn.predict(run, *other)):
+        assert found["test"]["roc_auc"] > without["test"]["roc_auc"] + 0.1
+
+
 def test_communities_hold_on_a_grown_graph_and_are_left_out_on_another(tmp_path, capsys):
     x, run = features(0), tmp_path / "old" / "run"
     settings = (*QUICK, "encodings.kinds=[community]", "model.gnn=mlp", "train.consistency=0")
+    settings += ("model.bypass=true",)
     transgnn.run(None, *write(tmp_path / "old", x, WITHIN_SIDES[:2500]), *settings)
     renumbered = np.random.default_rng(0).permutation(COUNT)[WITHIN_SIDES]
     for name, edges, first_id, holds in (
