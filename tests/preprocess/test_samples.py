@@ -180,6 +180,10 @@ def test_only_a_large_search_asks_for_a_gpu_and_keeps_it_only_if_used(small, fir
     asked = []
 
     class Noting(Executor):
+        def map(self, stage, work, items):
+            asked.append(stage)
+            return super().map(stage, work, items)
+
         def call(self, stage, work):
             asked.append(stage)
             return work()

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 
 from transgnn.config.schema import Config
 from transgnn.execution.executor import Executor
@@ -52,5 +52,5 @@ def executor_for(config: Config) -> Iterator[Executor]:
         from transgnn.cluster.executor import RayExecutor
         from transgnn.cluster.relay import relaying
 
-        with relaying() as relay:
-            yield RayExecutor(config, relay)
+        with relaying() as relay, closing(RayExecutor(config, relay)) as executor:
+            yield executor

@@ -1,7 +1,6 @@
 """The executor whose work runs on Ray."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from operator import call
 from typing import Any
 
@@ -9,20 +8,22 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from transgnn.cluster.failures import cannot_run, is_death
+from transgnn.cluster.owners import Dealer, RayOwners
 from transgnn.cluster.relay import Relay, relayed
 from transgnn.cluster.resources import Request, request, require, section_of, wait_for_room
 from transgnn.config.schema import Config
 from transgnn.errors import RunError
 from transgnn.execution.executor import Executor, Item, Result, Stage
 from transgnn.monitor.memory import measuring, note_peak
+from transgnn.storage.owners import asking, set_current
 
 SECONDS_BETWEEN_LOOKS = 5  # at whether the cluster still has a node for the tasks
 
 
 def _each(
-    mailbox: Any, work: Callable[[Item], Result], items: Sequence[Item]
+    mailbox: Any, owners: RayOwners | None, work: Callable[[Item], Result], items: Sequence[Item]
 ) -> tuple[list[Result], int]:
-    with measuring() as memory:
+    with measuring() as memory, asking(owners):
         results = [relayed(mailbox, work, item) for item in items]
     return results, memory.bytes
 
@@ -31,7 +32,16 @@ class RayExecutor(Executor):
     is_local = False
 
     def __init__(self, config: Config, relay: Relay) -> None:
-        self._config, self._relay = config, relay
+        self._config, self._relay, self._dealer = config, relay, Dealer(config)
+
+    def close(self) -> None:
+        set_current(None)
+        self._dealer.close()
+
+    def _owners(self) -> RayOwners | None:
+        """The driver has them too, so that what it removes is also gone from their disks."""
+        set_current(owners := self._dealer.owners())
+        return owners
 
     def map(
         self, stage: Stage, work: Callable[[Item], Result], items: Sequence[Item]
@@ -48,7 +58,11 @@ class RayExecutor(Executor):
         tasks = min(max(wanted.room(), 1), len(items)) if wanted.gpus else len(items)
         groups = (items[first::tasks] for first in range(tasks))
         shared = ray.put(work)
-        start = partial(task.remote, self._relay.mailbox, shared)
+        owners = self._owners()
+
+        def start(group: Sequence[Item]) -> Any:
+            return task.remote(self._relay.mailbox, owners, shared, group)
+
         running = {start(group): (group, 0) for group in groups}
         try:
             while running:
@@ -61,6 +75,7 @@ class RayExecutor(Executor):
                     note_peak(outcome[1])
                     yield from zip(group, outcome[0], strict=True)
                 else:
+                    owners = self._owners()
                     running[start(group)] = group, losses + 1
         finally:
             for unfinished in running:
@@ -73,7 +88,7 @@ class RayExecutor(Executor):
     def train(self, work: Callable[[], None]) -> None:
         from transgnn.cluster.training import train
 
-        train(self._config, self._relay, work)
+        train(self._config, self._relay, work, self._owners)
 
     def _outcome(self, stage: Stage, finished: Any, losses: int) -> tuple[list[Any], int] | None:
         """Return None if the task was lost, and may run again."""

@@ -9,6 +9,7 @@ import signal
 import tempfile
 import threading
 from collections.abc import Callable
+from functools import partial
 
 import torch.distributed as dist
 from ray import cluster_resources
@@ -43,6 +44,7 @@ from transgnn.config.schema import Config
 from transgnn.errors import RunError
 from transgnn.execution.apart import first_line
 from transgnn.monitor.progress import say, warn
+from transgnn.storage.owners import Owners, asking
 
 # Each of these saves a process or seconds, for a feature that is not used here.
 TRAIN_SETTINGS = {
@@ -59,7 +61,9 @@ class _Absent(Exception):
     """A worker did not answer the roll call."""
 
 
-def train(config: Config, relay: Relay, work: Callable[[], None]) -> None:
+def train(
+    config: Config, relay: Relay, work: Callable[[], None], owners: Callable[[], Owners | None]
+) -> None:
     if config.train.device == "cuda" and is_embedded():
         require_local_gpu()
     require(config, "train")
@@ -68,7 +72,7 @@ def train(config: Config, relay: Relay, work: Callable[[], None]) -> None:
     if config.train.device == "auto" and not wanted.gpus and cluster_resources().get("GPU"):
         warn(f"training on CPUs, as there are fewer GPUs than train.workers={workers}")
     while True:
-        failures = _attempt(wanted, workers, relay, work)
+        failures = _attempt(wanted, workers, relay, partial(_with_owners, owners(), work))
         relay.flush()
         if not failures:
             return
@@ -85,6 +89,11 @@ def train(config: Config, relay: Relay, work: Callable[[], None]) -> None:
                 "The same command goes on from the last checkpoint."
             )
         workers = _workers_left(config, wanted)
+
+
+def _with_owners(owners: Owners | None, work: Callable[[], None]) -> None:
+    with asking(owners):
+        work()
 
 
 def _workers_left(config: Config, wanted: Request) -> int:

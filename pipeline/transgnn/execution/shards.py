@@ -1,18 +1,27 @@
-"""Split work by node range, and join the ranges' results into whole arrays."""
+"""Split work by node range, and store the ranges' results as arrays."""
 
-from collections.abc import Callable, Mapping
+import os
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from transgnn.execution.executor import Executor, Stage
 from transgnn.monitor.progress import track
 from transgnn.storage.artifact import SCRATCH
-from transgnn.storage.folder import Folder
+from transgnn.storage.folder import HEADER_BYTES, Damaged, Folder
+from transgnn.storage.parts import as_bytes, describe, header, part_of, write_index, write_part
+from transgnn.storage.space import explaining_full_disk
 
 MIN_SHARD, MAX_SHARD = 2**12, 2**17
+DONE = "done.json"
 
 ShardWork = Callable[[range], Mapping[str, np.ndarray]]
+Note = dict[str, dict[str, Any]]  # what a shard wrote, by array
 
 
 def ranges(whole: range, size: int) -> list[range]:
@@ -28,52 +37,118 @@ def map_shards(
     executor: Executor,
     stage: Stage,
     label: str,
-    work: Callable[[range], None],
-    num_nodes: int,
+    work: Callable[[range], Any],
+    nodes: int | Sequence[range],
     finished: Callable[[range], bool],
-) -> None:
-    """Run `work` on each shard that an earlier attempt has not finished."""
-    left = [nodes for nodes in shards(num_nodes) if not finished(nodes)]
-    with track(label, num_nodes, "nodes", done=num_nodes - sum(map(len, left))) as advance:
-        for nodes, _ in executor.map(stage, work, left):
-            advance(len(nodes))
+) -> dict[range, Any]:
+    """Run `work` on each shard that an earlier attempt has not finished, and return its results."""
+    every = shards(nodes) if isinstance(nodes, int) else nodes
+    left, total, results = [x for x in every if not finished(x)], sum(map(len, every)), {}
+    with track(label, total, "nodes", done=total - sum(map(len, left))) as advance:
+        for shard, result in executor.map(stage, work, left):
+            results[shard] = result
+            advance(len(shard))
+    return results
 
 
 def fill(
-    executor: Executor, stage: Stage, label: str, work: ShardWork, num_nodes: int, folder: Folder
-) -> None:
-    """Store in `folder`, for each name that `work` returns, all shards' arrays end to end."""
-    scratch = folder / SCRATCH
-    if scratch.exists("joined.json"):
-        return
-    parts = scratch / "parts"
-    map_shards(
-        executor,
-        stage,
-        label,
-        partial(_save_part, work, parts),
-        num_nodes,
-        finished=lambda nodes: parts.exists(f"{nodes.start}.json"),
-    )
-    executor.call(stage, partial(_join, parts, num_nodes, folder))
-    scratch.write_json("joined.json", True)
-    scratch.remove("parts")
+    executor: Executor,
+    stage: Stage,
+    label: str,
+    work: ShardWork,
+    nodes: int | Sequence[range],
+    folder: Folder,
+    ragged: Collection[str] = (),
+) -> dict[str, list[int]]:
+    """Store in `folder`, for each name that `work` returns, all shards' arrays end to end.
+
+    An array has a row for each node, unless it is `ragged`. Return the rows that each shard gave.
+    Fills of one folder differ in their `label`.
+    """
+    every = shards(nodes) if isinstance(nodes, int) else list(nodes)
+    notes = folder / SCRATCH / ("fill-" + re.sub(r"\W", "-", label))
+    if not notes.exists(DONE):
+        filling = Filling(folder, notes, every, frozenset(ragged))
+        present = filling.notes_that_hold()
+        saving = partial(filling.save_from, work)
+        made = map_shards(executor, stage, label, saving, every, lambda x: _note(x) in present)
+        written = [made.get(shard) or notes.read_json(_note(shard)) for shard in every]
+        filling.finish(executor, stage, written)
+        notes.write_json(DONE, {x: [note[x]["shape"][0] for note in written] for x in written[0]})
+        if not folder.is_remote:
+            for name in set(notes.names()) - {DONE}:
+                notes.remove(name)
+    return notes.read_json(DONE)
 
 
-def _save_part(work: ShardWork, parts: Folder, nodes: range) -> None:
-    arrays = work(nodes)
-    for name, array in arrays.items():
-        parts.save(f"{nodes.start}-{name}", array)
-    parts.write_json(f"{nodes.start}.json", {name: len(array) for name, array in arrays.items()})
+class Filling:
+    """On a disk, each shard writes into its place in one file. In an object store, it is a part."""
+
+    def __init__(
+        self, folder: Folder, notes: Folder, every: list[range], ragged: Collection[str] = ()
+    ) -> None:
+        self.folder, self.notes, self.ragged = folder, notes, ragged
+        self.starts, self.total = np.array([shard.start for shard in every]), every[-1].stop
+
+    def notes_that_hold(self) -> set[str]:
+        """Return the notes of an earlier attempt, unless a file that they speak of is gone."""
+        present = {name for name in self.notes.names() if name.endswith(".json")}
+        if present and not self.folder.is_remote:
+            for name in self.notes.read_json(min(present)).keys() - set(self.ragged):
+                if not any(place.exists(f"{name}.npy") for place in (self.notes, self.folder)):
+                    return set()
+        return present
+
+    def save_from(self, work: ShardWork, shard: range) -> Note:
+        note = self.save(shard, work(shard))
+        self.notes.write_json(_note(shard), note)
+        return note
+
+    def save(self, shard: range, arrays: Mapping[str, np.ndarray]) -> Note:
+        number, note = int(self.starts.searchsorted(shard.start)), {}
+        for name, rows in arrays.items():
+            assert name in self.ragged or len(rows) == len(shard), name
+            note[name] = describe(rows)
+            if len(self.starts) == 1:
+                self.folder.save(name, rows)
+            elif self.folder.is_remote:
+                note[name] = write_part(self.folder, name, number, rows)
+            elif name in self.ragged:  # its place is known only at the end
+                note[name] = write_part(self.notes, name, number, rows)
+            else:
+                self._put(name, rows, shard.start, self.total)
+        return note
+
+    def finish(self, executor: Executor, stage: Stage, written: list[Note]) -> None:
+        for name in written[0] if len(self.starts) > 1 else ():
+            parts, file = [note[name] for note in written], f"{name}.npy"
+            if self.folder.is_remote:
+                write_index(self.folder, name, parts)
+                continue
+            if name in self.ragged:
+                *starts, total = accumulate((part["shape"][0] for part in parts), initial=0)
+                places = list(zip(range(len(parts)), parts, starts, strict=True))
+                list(executor.map(stage, partial(self._copy, name, total), places))
+            if self.notes.exists(file):
+                self.notes.move(file, self.folder)
+            elif not self.folder.exists(file):
+                raise Damaged.at(self.notes / file)
+
+    def _copy(self, name: str, total: int, place: tuple[int, dict[str, Any], int]) -> None:
+        self._put(name, part_of(self.notes, name, *place[:2]).read(), place[2], total)
+
+    def _put(self, name: str, rows: np.ndarray, start: int, total: int) -> None:
+        path, size = Path(self.notes.url, f"{name}.npy"), rows[:1].nbytes
+        with explaining_full_disk(Path(self.folder.url), path.name, total * size):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+                if not start:
+                    file.write(header((total, *rows.shape[1:]), rows.dtype))
+                file.seek(HEADER_BYTES + start * size)
+                file.write(as_bytes(rows))
+                file.flush()
+                os.fsync(file)
 
 
-def _join(parts: Folder, num_nodes: int, folder: Folder) -> None:
-    lengths = {nodes.start: parts.read_json(f"{nodes.start}.json") for nodes in shards(num_nodes)}
-    for name in lengths[0]:
-        first = parts.array(f"0-{name}")
-        shape = (sum(length[name] for length in lengths.values()), *first.shape[1:])
-        with folder.creating(name, shape, first.dtype) as whole:
-            at = 0
-            for start, length in lengths.items():
-                whole[at : at + length[name]] = parts.array(f"{start}-{name}")
-                at += length[name]
+def _note(shard: range) -> str:
+    return f"{shard.start}.json"

@@ -4,12 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from transgnn.storage.spread import are_spread, entries
+
 WIDE = 256  # features; from here on, a node is still recognisable with most of them dropped
 
 
 def redundancy(num_features: int) -> float:
     """Return the factor on a dropout rate for features: a few cannot spare any."""
     return min(num_features / WIDE, 1)
+
+
+def bounds(ptr: np.ndarray, rows: np.ndarray | range) -> tuple[np.ndarray, np.ndarray]:
+    """Return where `rows` of a CSR structure start and stop, with one read of `ptr`."""
+    if isinstance(rows, range):
+        both = ptr[rows.start : rows.stop + 1]
+        return both[:-1], both[1:]
+    starts, stops = ptr[np.stack([rows, rows + 1])]
+    return starts, stops
 
 
 def positions(ptr: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -35,11 +46,23 @@ class SparseFeatures:
         return len(self.ptr) - 1, self.width
 
     def __getitem__(self, rows: np.ndarray) -> "SparseFeatures":
+        if are_spread(self.ptr, self.indices, self.values):
+            starts, stops = bounds(self.ptr, rows)
+            indices, values = (entries(x, starts, stops) for x in (self.indices, self.values))
+            return SparseFeatures(
+                np.append(0, (stops - starts).cumsum()), indices, values, self.width
+            )
         ptr, at = positions(self.ptr, rows)
         return SparseFeatures(ptr, self.indices[at], self.values[at], self.width)
 
 
 Features = np.ndarray | SparseFeatures
+
+
+def is_spread(x: Features) -> bool:
+    return (
+        are_spread(x.ptr, x.indices, x.values) if isinstance(x, SparseFeatures) else are_spread(x)
+    )
 
 
 def dense(features: Features) -> np.ndarray:

@@ -19,6 +19,7 @@ import numpy as np
 from transgnn.graph.features import Features
 from transgnn.graph.store import Graph
 from transgnn.storage.artifact import Artifact
+from transgnn.storage.spread import spread
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,12 @@ class Prepared:
     parts: dict[str, Artifact]
 
     def array(self, kind: str, name: str | None = None) -> np.ndarray:
-        return self.parts[kind].folder.array(name or kind)
+        folder, name = self.parts[kind].folder, name or kind
+        return spread(folder, name) if self.graph.is_by_rows else folder.array(name)
+
+    @property
+    def by_rows(self) -> "Prepared":
+        return Prepared(self.graph.by_rows, self.parts)
 
     @property
     def features(self) -> Features:

@@ -22,7 +22,7 @@ The manifest's facts are a `GraphFacts`.
 """
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -33,9 +33,10 @@ from pydantic import BaseModel
 
 from transgnn.graph.columns import FeatureColumn
 from transgnn.graph.examples import Examples
-from transgnn.graph.features import Features, SparseFeatures
+from transgnn.graph.features import Features, SparseFeatures, bounds
 from transgnn.graph.split import Split, labelled_nodes, stratified_split
 from transgnn.storage.folder import Folder
+from transgnn.storage.spread import are_spread, entries, spread
 
 MAX_NODES = 2**31 - 1
 
@@ -91,6 +92,20 @@ class Adjacency:
     def degree(self) -> np.ndarray:
         return np.diff(self.ptr)
 
+    @property
+    def is_spread(self) -> bool:
+        return are_spread(self.ptr, self.indices)
+
+    def bounds(self, nodes: np.ndarray | range) -> tuple[np.ndarray, np.ndarray]:
+        """Return where each node's row starts and stops."""
+        return bounds(self.ptr, nodes)
+
+    def rows(self, nodes: np.ndarray | range) -> "Adjacency":
+        """Return the rows of `nodes` in memory, numbered from 0. Their entries stay as they are."""
+        starts, stops = self.bounds(nodes)
+        ptr = np.concatenate([[0], (stops - starts).cumsum()])
+        return Adjacency(ptr, entries(self.indices, starts, stops))
+
 
 @dataclass(frozen=True)
 class Graph:
@@ -98,9 +113,18 @@ class Graph:
 
     folder: Folder
     facts: GraphFacts
+    is_by_rows: bool = False
 
-    def __reduce__(self) -> tuple[type["Graph"], tuple[Folder, GraphFacts]]:
-        return Graph, (self.folder, self.facts)
+    def __reduce__(self) -> tuple[type["Graph"], tuple[Folder, GraphFacts, bool]]:
+        return Graph, (self.folder, self.facts, self.is_by_rows)
+
+    @cached_property
+    def by_rows(self) -> "Graph":
+        """The same graph, for code that only indexes its arrays. They may then be `Spread`."""
+        return replace(self, is_by_rows=True)
+
+    def array(self, name: str) -> np.ndarray:
+        return spread(self.folder, name) if self.is_by_rows else self.folder.array(name)
 
     @property
     def num_nodes(self) -> int:
@@ -119,13 +143,13 @@ class Graph:
 
     def _adjacency(self, side: str) -> Adjacency:
         prefix = "all_" * self.facts.reads_held_out + side
-        return Adjacency(self.folder.array(f"{prefix}ptr"), self.folder.array(f"{prefix}indices"))
+        return Adjacency(self.array(f"{prefix}ptr"), self.array(f"{prefix}indices"))
 
     def edge_values(self, name: Literal["relations", "weight_sums"]) -> np.ndarray | None:
         """Return an array that goes with `incoming`, if the graph has it."""
         if not (self.facts.edge_types if name == "relations" else self.facts.mean_weights):
             return None
-        return self.folder.array("all_" * self.facts.reads_held_out + name)
+        return self.array("all_" * self.facts.reads_held_out + name)
 
     def with_all_edges(self) -> "Graph":
         """Return the graph with its held-out edges put back."""
@@ -134,7 +158,7 @@ class Graph:
             "num_edges": self.folder.nbytes("all_indices") // 4,
             "digests": self.facts.digests | {"edges": self.facts.digests["all_edges"]},
         }
-        return Graph(self.folder, self.facts.model_copy(update=changes))
+        return replace(self, facts=self.facts.model_copy(update=changes))
 
     def held_out(self, part: Split) -> np.ndarray:
         return self.folder.array(f"{part.name.lower()}_edges")
@@ -161,20 +185,20 @@ class Graph:
     @cached_property
     def features(self) -> Features:
         if not self.facts.sparse:
-            return self.folder.array("features")
+            return self.array("features")
         ptr, indices, values = (
-            self.folder.array(f"feature_{part}") for part in ("ptr", "indices", "values")
+            self.array(f"feature_{part}") for part in ("ptr", "indices", "values")
         )
         return SparseFeatures(ptr, indices, values, self.facts.num_features)
 
     @cached_property
     def labels(self) -> np.ndarray:
-        return self.folder.array("labels")
+        return self.array("labels")
 
     def split(self, seed: int) -> np.ndarray:
         """Return each node's `Split`: the user's, or else one drawn from `seed`."""
-        if self.folder.exists("split.npy"):
-            return self.folder.array("split")
+        if self.folder.has_array("split"):
+            return self.array("split")
         if seed not in self._drawn_splits:
             self._drawn_splits[seed] = stratified_split(self.labels, seed)
         return self._drawn_splits[seed]

@@ -84,17 +84,16 @@ def _by_shards(saved: SavedModel, executor: Executor, folder: Folder) -> Facts:
         if not scratch.exists(note):
             work = partial(_shard, saved, now, places)
             label = f"inference {number + 1}/{len(plan)}"
-            fill(executor, "export", label, work, saved.prepared.graph.num_nodes, into)
+            made = list(fill(executor, "export", label, work, saved.prepared.graph.num_nodes, into))
             seen: Facts = {"entropy": None}
             if now.does == "combine":
                 seen = executor.call("export", partial(_look, saved, now, places))
-            made = [name.removesuffix(".npy") for name in into.names() if name != SCRATCH]
             scratch.write_json(note, seen | {"tables": made})
         done = scratch.read_json(note)
         attention += [done["entropy"]] if done["entropy"] else []
         paths.append(done.get("path", {}))
         for name in places.keys() - now.following(places):
-            places[name].remove(f"{name}.npy")
+            places[name].remove_array(name)
         places = {name: places[name] for name in now.following(places)}
         places |= dict.fromkeys(done["tables"], into)
     _loaded.clear()

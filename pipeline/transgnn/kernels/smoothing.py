@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from transgnn.execution.threads import in_parallel, kernel
-from transgnn.graph.features import Features, dense
+from transgnn.graph.features import Features, dense, is_spread
 from transgnn.graph.store import Adjacency
 from transgnn.kernels.prefetch import prefetch
 from transgnn.kernels.read_ahead import read_ahead
@@ -14,8 +14,13 @@ AHEAD = 8
 
 def neighbour_sum(edges: Adjacency, x: Features, nodes: ndarray) -> ndarray:
     """Return, for each of `nodes`, the sum of its neighbours' rows."""
+    if edges.is_spread or is_spread(x):
+        edges = edges.rows(nodes)
+        read, places = np.unique(edges.indices, return_inverse=True)
+        edges, x = Adjacency(edges.ptr, places.astype(np.int32)), x[read]
+        nodes = np.arange(len(nodes))
     width = x.shape[1]
-    cost = len(nodes) * (1 + len(edges.indices) / edges.num_nodes) * (width + 16)
+    cost = len(nodes) * (1 + len(edges.indices) / max(edges.num_nodes, 1)) * (width + 16)
     structure = (edges.ptr, edges.indices, nodes.astype(np.int64, copy=False))
     if isinstance(x, ndarray):
         out = np.zeros((len(nodes), width), x.dtype)
@@ -28,7 +33,8 @@ def neighbour_sum(edges: Adjacency, x: Features, nodes: ndarray) -> ndarray:
 
 def smoothed(edges: Adjacency, x: Features, nodes: ndarray, mean: bool) -> ndarray:
     """Return rows `nodes` of (A + I) @ x, divided by their number of terms if `mean`."""
-    if isinstance(x, ndarray) and len(nodes) and nodes[-1] - nodes[0] == len(nodes) - 1:
+    is_range = len(nodes) and nodes[-1] - nodes[0] == len(nodes) - 1
+    if isinstance(x, ndarray) and is_range and not edges.is_spread:
         read_ahead(x, edges.indices[edges.ptr[nodes[0]] : edges.ptr[nodes[-1] + 1]])
     total = neighbour_sum(edges, x, nodes)
     total += dense(x[nodes])

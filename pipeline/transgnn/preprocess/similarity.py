@@ -22,7 +22,9 @@ def make_similarity(prepared: Prepared, executor: Executor, folder: Folder) -> F
     space = Space(prepared, Samples(similarity="cosine"), folder / SCRATCH, everyone)
     executor.call("preprocess", space.write_keys)
     work = partial(_similarity, space)
-    fill(executor, "preprocess", "similarity", work, prepared.graph.num_nodes, folder)
+    fill(
+        executor, "preprocess", "similarity", work, prepared.graph.num_nodes, folder, ["similarity"]
+    )
     return {}
 
 

@@ -87,7 +87,7 @@ def visible_graph(config: Config, graph: Graph, root: Folder, executor: Executor
             "train.inductive needs node features: those made from the edges do not carry over "
             "to unseen nodes.\nAdd feature columns, or set train.inductive=false."
         )
-    seed = None if graph.folder.exists("split.npy") else config.seed
+    seed = None if graph.folder.has_array("split") else config.seed
 
     def make(folder: Folder) -> Facts:
         from transgnn.preprocess.visible import make_visible

@@ -15,12 +15,19 @@ from transgnn.graph.store import Graph, digest
 from transgnn.storage.artifact import SCRATCH, Facts
 from transgnn.storage.folder import Folder
 
+SUMS = ("ptr", "out_ptr", "feature_ptr", "weight_sums")
+ARRAYS = (
+    *("labels", "indices", "out_indices", "relations"),
+    *("features", "feature_indices", "feature_values"),
+    *(f"{SCRATCH}/{name}" for name in SUMS),
+)
+
 
 def make_visible(graph: Graph, seed: int, executor: Executor, folder: Folder) -> Facts:
     scratch = folder / SCRATCH
     executor.call("preprocess", partial(_number, graph, seed, folder))
     work = partial(_shard, graph, scratch)
-    fill(executor, "preprocess", "visible graph", work, graph.num_nodes, folder)
+    fill(executor, "preprocess", "visible graph", work, graph.num_nodes, folder, ARRAYS)
     return executor.call("preprocess", partial(_describe, graph, folder))
 
 
@@ -59,8 +66,8 @@ def _shard(graph: Graph, scratch: Folder, shard: range) -> dict[str, ndarray]:
 
 def _describe(graph: Graph, folder: Folder) -> Facts:
     scratch = folder / SCRATCH
-    for name in ("ptr", "out_ptr", "feature_ptr", "weight_sums"):
-        if scratch.exists(f"{name}.npy"):
+    for name in SUMS:
+        if scratch.has_array(name):
             folder.save(name, np.concatenate([[0], scratch.array(name).cumsum()]))
     visible = Graph(folder, graph.facts)
     edges, x = visible.incoming, visible.features

@@ -14,7 +14,7 @@ from transgnn.monitor.memory import measuring
 from transgnn.monitor.progress import say, warn
 from transgnn.storage import audit
 from transgnn.storage.checksums import checksums
-from transgnn.storage.folder import Damaged, Folder
+from transgnn.storage.folder import PARTS, Damaged, Folder
 from transgnn.storage.lock import locked
 
 MANIFEST = "manifest.json"
@@ -45,6 +45,7 @@ FORMATS = {
     "run": 1,
     "trials": 1,
 }
+IN_PARTS = 2  # the version of an artifact of any kind that has an array in parts
 
 Facts = dict[str, Any]
 FIELDS = ("fingerprint", "facts", "seconds", "peak_bytes", "settings")  # of an `Artifact`
@@ -68,11 +69,11 @@ def place(root: Folder, kind: str, settings: Mapping[str, Any]) -> Folder:
     return root / f"{kind}-{fingerprint(settings)}"
 
 
-def check_format(kind: str, version: int, where: object) -> None:
-    if version > FORMATS.get(kind, 1):
+def check_format(kind: str, version: int, where: object, least: int = 1) -> None:
+    if version > (newest := max(FORMATS.get(kind, 1), least)):
         raise InputError(
-            f"{where} has {kind} format {version}, but this release reads up to "
-            f"{FORMATS.get(kind, 1)}.\nUpgrade transgnn-pipeline."
+            f"{where} has {kind} format {version}, but this release reads up to {newest}.\n"
+            "Upgrade transgnn-pipeline."
         )
 
 
@@ -110,9 +111,12 @@ def build(
             facts = _attempt(make, folder)
         seconds = time.monotonic() - started
         files = [name for name in folder.stamps() if not name.startswith(f"{SCRATCH}/")]
+        # A part's checksum is in its array's index, and is checked by whoever fetches it.
+        parts = {name for name in files if f"{PARTS}/" in name and name.endswith(".npy")}
+        files = [name for name in files if name not in parts]
         manifest = {
             "kind": kind,
-            "format": FORMATS.get(kind, 1),
+            "format": max(FORMATS.get(kind, 1), IN_PARTS if parts else 1),
             "fingerprint": fingerprint(settings),
             "settings": settings,
             "facts": facts,
@@ -156,7 +160,7 @@ def read_manifest(folder: Folder) -> dict[str, Any] | None:
         return None
     try:
         manifest = folder.read_json(MANIFEST)
-        check_format(manifest["kind"], manifest["format"], folder)
+        check_format(manifest["kind"], manifest["format"], folder, IN_PARTS)
         return manifest | {key: manifest[key] for key in (*FIELDS, "files")}
     except (ValueError, KeyError, TypeError):
         raise damaged(folder, f"{MANIFEST} cannot be read") from None

@@ -68,15 +68,17 @@ class Bucket:
             if name
         }
 
-    def read(self, url: str) -> bytes:
+    def read(self, url: str, start: int = 0, stop: int | None = None) -> bytes:
+        if start == stop:  # which a server would read as no range at all
+            return b""
         with reaching(url) as (files, path):
-            return files.cat_file(path)
+            return files.cat_file(path, start or (stop and 0), stop)
 
     def local(self, url: str) -> Path:
         for attempt in range(FETCH_ATTEMPTS):
-            version, size = _version(url)
+            found, size = version(url)
             try:
-                return self.cache.get(url, version, size, partial(_fetch, url, version, attempt))
+                return self.cache.get(url, found, size, partial(_fetch, url, found, attempt))
             except FileNotFoundError:
                 raise
             except OSError as error:
@@ -85,12 +87,13 @@ class Bucket:
         raise failure
 
     @contextmanager
-    def writing(self, url: str, size: int | None) -> Iterator[Path]:
+    def writing(self, url: str, size: int | None, keep: bool = True) -> Iterator[Path]:
         with self.cache.draft(url, size or 0) as draft:
             yield draft
             with reaching(url) as (files, path):
                 files.put_file(str(draft), path)
-            self.cache.keep(url, _version(url)[0], draft)
+            if keep:
+                self.cache.keep(url, version(url)[0], draft)
 
     def remove(self, url: str) -> None:
         # File by file, since `rm` would read brackets in a name as a pattern.
@@ -123,16 +126,16 @@ def _listing(url: str) -> dict[str, dict[str, Any]]:
     return {}
 
 
-def _fetch(url: str, version: str, attempt: int, draft: Path) -> None:
+def _fetch(url: str, wanted: str, attempt: int, draft: Path) -> None:
     # s3fs fetches a large file in parts at once, but resumes a dropped download only in one stream.
     options = {"max_concurrency": 1} if attempt and url.startswith("s3") else {}
     with reaching(url) as (files, path):
         files.get_file(path, str(draft), **options)
-    if _version(url) != (version, draft.stat().st_size):
+    if version(url) != (wanted, draft.stat().st_size):
         raise OSError(f"{url} keeps changing while it is read")
 
 
-def _version(url: str) -> tuple[str, int]:
+def version(url: str) -> tuple[str, int]:
     """Return a text that changes whenever the file does, and the file's size."""
     with reaching(url) as (files, path):
         found = files.info(path)

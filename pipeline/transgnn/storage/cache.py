@@ -79,6 +79,11 @@ class Cache:
         draft.replace(self._copy(url, version))
         self._trim(self.size)
 
+    def keep_too(self, url: str, version: str, written: Path) -> None:
+        """Like `keep`, for a draft that is still needed where it is."""
+        (link := written.with_name(f"kept-{written.name}")).hardlink_to(written)
+        self.keep(url, version, link)
+
     def forget(self, url: str) -> None:
         for copy in self.root().glob(f"{_key(url)}-*"):
             copy.unlink(missing_ok=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from transgnn.storage import owners
 from transgnn.storage.folder import Folder
 
 BLOCK = 2**22
@@ -25,4 +26,12 @@ def file_checksum(path: Path) -> str:
 
 def checksums(folder: Folder, names: Iterable[str]) -> dict[str, str]:
     """This reads the files whole, so on a cluster it belongs in a task."""
-    return {name: file_checksum(folder.local(name)) for name in names}
+    return {name: _stored_checksum(folder, name) for name in names}
+
+
+def _stored_checksum(folder: Folder, name: str) -> str:
+    if not (folder.is_remote and owners.current()):
+        return file_checksum(folder.local(name))
+    size = folder.size(name)
+    starts = range(0, size, 16 * BLOCK)
+    return checksum(folder.read_bytes(name, at, min(at + 16 * BLOCK, size)) for at in starts)

@@ -40,14 +40,16 @@ class Disk:
             if file.is_file() and (status := file.stat())
         }
 
-    def read(self, path: str) -> bytes:
-        return Path(path).read_bytes()
+    def read(self, path: str, start: int = 0, stop: int | None = None) -> bytes:
+        with Path(path).open("rb") as file:
+            file.seek(start)
+            return file.read(-1 if stop is None else stop - start)
 
     def local(self, path: str) -> Path:
         return Path(path)
 
     @contextmanager
-    def writing(self, path: str, size: int | None) -> Iterator[Path]:
+    def writing(self, path: str, size: int | None, keep: bool = True) -> Iterator[Path]:
         target = Path(path)
         # A folder, since some writers put temporary files of their own beside their target.
         drafts = target.with_name(DRAFT + uuid.uuid4().hex[:12])

@@ -14,11 +14,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from transgnn.errors import InputError
+from transgnn.storage import owners
 from transgnn.storage.bucket import Bucket
 from transgnn.storage.cache import Cache
 from transgnn.storage.disk import Disk
 
 HEADER_BYTES = 128  # of a .npy file of up to a few dimensions
+PARTS = ".parts"  # ends the name of a folder that holds an array in parts
 
 
 class Damaged(InputError, ValueError):
@@ -84,23 +86,31 @@ class Folder:
         """
         return self._files.local(self._at(name))
 
-    def writing(self, name: str, size: int | None = None) -> AbstractContextManager[Path]:
+    def writing(
+        self, name: str, size: int | None = None, keep: bool = True
+    ) -> AbstractContextManager[Path]:
         """Yield a path to write to. It becomes the file `name` when the block ends well.
 
-        `size` is for the message if the disk is full.
+        `size` is for the message if the disk is full. A remote file stays in this machine's cache
+        if `keep` is set, unless the machine is to hold only its own parts.
         """
-        return self._files.writing(self._at(name), size)
+        return self._files.writing(self._at(name), size, keep and not owners.current())
 
     def remove(self, name: str) -> None:
         """Remove a file or a folder, if it is there. A link is removed, and not what it names."""
+        if self.is_remote and owners.current():
+            from transgnn.storage.spread import release
+
+            release(self / name)
         self._files.remove(self._at(name))
 
     def move(self, name: str, to: "Folder") -> None:
         """Move a file or a folder into `to`. A folder joins one of its name that is there."""
         self._files.move(self._at(name), to._at(name))
 
-    def read_bytes(self, name: str) -> bytes:
-        return self._files.read(self._at(name))
+    def read_bytes(self, name: str, start: int = 0, stop: int | None = None) -> bytes:
+        """Read from where the file is, and keep no copy."""
+        return self._files.read(self._at(name), start, stop)
 
     def read_text(self, name: str) -> str:
         with self._parsing(name):
@@ -121,13 +131,29 @@ class Folder:
         self.write_text(name, json.dumps(value, indent=2) + "\n")
 
     def array(self, name: str) -> np.ndarray:
-        """Map the array `name` read-only."""
+        """Map the whole array `name` read-only. `spread` reads it without a whole copy."""
         with self._parsing(file := f"{name}.npy"):
-            return np.asarray(np.load(self.local(file), mmap_mode="r", allow_pickle=False))
+            try:
+                return np.asarray(np.load(self.local(file), mmap_mode="r", allow_pickle=False))
+            except FileNotFoundError:
+                if not self.exists(name + PARTS):
+                    raise
+        from transgnn.storage.parts import joined
+
+        return np.asarray(np.load(joined(self, name), mmap_mode="r", allow_pickle=False))
+
+    def has_array(self, name: str) -> bool:
+        return self.exists(f"{name}.npy") or self.exists(name + PARTS)
+
+    def remove_array(self, name: str) -> None:
+        self.remove(f"{name}.npy")
+        self.remove(name + PARTS)
 
     def nbytes(self, name: str) -> int:
         """Return the size of the array `name`. To map it would fetch it from an object store."""
-        return self.size(f"{name}.npy") - HEADER_BYTES
+        from transgnn.storage.parts import parts_of
+
+        return sum(part.nbytes for part in parts_of(self, name))
 
     @contextmanager
     def _parsing(self, name: str) -> Iterator[None]:
