@@ -55,16 +55,24 @@ def attempt(is_doubtful: bool = False) -> Iterator[None]:
 
 
 @contextmanager
-def collecting(active: bool = True) -> Iterator[None]:
-    """Raise, at the end of the block, one error with all that were reported in it."""
+def noting(active: bool = True) -> Iterator[list[str]]:
+    """Yield a list that gets the problems which are reported in the block."""
     found: list[str] = []
     token = _found.set(found if active else None)
     try:
-        yield
-    except InputError as error:
-        report(error)
+        yield found
     finally:
         _found.reset(token)
+
+
+@contextmanager
+def collecting(active: bool = True) -> Iterator[None]:
+    """Raise, at the end of the block, one error with all that were reported in it."""
+    with noting(active) as found:
+        try:
+            yield
+        except InputError as error:
+            report(error)
     if found := list(dict.fromkeys(found)):
         shown = f", of which the first {MAX_LISTED}" * (len(found) > MAX_LISTED)
         title = [f"the input has {len(found):,} problems{shown}:"] * (len(found) > 1)

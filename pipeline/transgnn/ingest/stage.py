@@ -8,6 +8,7 @@ from transgnn.config.baseline import off_baseline
 from transgnn.config.data import Nodes
 from transgnn.config.schema import Config
 from transgnn.config.section import changed
+from transgnn.execution.budget import host_budget
 from transgnn.execution.executor import Executor
 from transgnn.graph.store import Graph, GraphFacts, digest
 from transgnn.ingest.columns.leaks import leaking_columns
@@ -35,10 +36,10 @@ from transgnn.ingest.read.cells import listed
 from transgnn.ingest.read.files import find_files, list_files
 from transgnn.ingest.read.watching import Watch, watching
 from transgnn.ingest.understood import understood
+from transgnn.ingest.workers import working
 from transgnn.monitor.progress import keeping_warnings, quietly, say, warn
 from transgnn.storage.artifact import SCRATCH, Artifact, Facts, build, fingerprint
 from transgnn.storage.folder import Folder
-from transgnn.storage.space import temporary_folder
 
 CHECKED_FILES = 16  # of each table; the headers of any others are read when the work starts
 
@@ -182,10 +183,10 @@ def _make_store(
         collecting(goes_on),
         attempt(),
         ExitStack() as stack,
-        temporary_folder() as temporary,
+        working(folder, None, host_budget(config.memory)) as workers,
     ):
         _mention_passed_over(config)
-        scratch, edges = Folder(temporary), open_edge_tables(config)
+        scratch, edges = workers.scratch, open_edge_tables(config)
         before = count_reported()
         tables, are_whole = open_node_tables(config, trained)
         if are_flawed := count_reported() > before:

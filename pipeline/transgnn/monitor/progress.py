@@ -5,7 +5,8 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, redirect_stderr
-from typing import Protocol
+from contextvars import ContextVar
+from typing import NamedTuple, Protocol
 
 from transgnn.errors import printable
 
@@ -18,7 +19,32 @@ class Advance(Protocol):
     def __call__(self, amount: int, status: str = "") -> None: ...
 
 
+class Message(NamedTuple):
+    text: str
+    is_warning: bool
+
+    def tell(self) -> None:
+        (warn if self.is_warning else say)(self.text)
+
+
+_held: ContextVar[list[Message] | None] = ContextVar("held", default=None)
+
+
+@contextmanager
+def holding_back() -> Iterator[list[Message]]:
+    """Yield a list that gets what the block says, for the caller to tell in its turn."""
+    held: list[Message] = []
+    token = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(token)
+
+
 def say(message: str) -> None:
+    if (held := _held.get()) is not None:
+        held.append(Message(message, is_warning=False))
+        return
     print(printable(message), file=sys.stderr, flush=True)
 
 
@@ -27,6 +53,9 @@ def quietly() -> AbstractContextManager[object]:
 
 
 def warn(message: str) -> None:
+    if (held := _held.get()) is not None:
+        held.append(Message(message, is_warning=True))
+        return
     for kept in _heard:
         kept.append(message)
     say(f"warning: {message}")
@@ -63,6 +92,9 @@ def track(label: str, total: int, unit: str, done: int = 0) -> Iterator[Advance]
             last_line = time.monotonic()
             say(f"{label}: {text}")
 
+    if _held.get() is not None:  # whoever holds the messages back shows the progress
+        yield lambda amount, status="": None
+        return
     if not sys.stderr.isatty():
         yield line
         return

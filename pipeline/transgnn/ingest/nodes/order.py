@@ -1,6 +1,9 @@
 """Put the nodes of all tables and edges in order, by type and then by id, and store the ids."""
 
+from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +29,7 @@ class Placed:
     node_type: str  # as the store calls it
     nodes: slice  # all of that type
     numbering: Numbering
+    find: Callable[[pa.Array], np.ndarray]  # the node of each of the table's ids
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,13 @@ def put_in_order(
         table.leave_out_ends(types.ends)
         span = spans[name]
         numbering = Numbering(numbers[kind][rows] - np.int32(span.start), len(span))
-        placed.append(Placed(table, name, slice(span.start, span.stop), numbering))
+        find = partial(_find, copy(types), list(types.ids), kind, numbers[kind])
+        placed.append(Placed(table, name, slice(span.start, span.stop), numbering, find))
         if lacking := int((numbering.row < 0).sum()):
             say(f"{table.tables} has no row for {counted(lacking, 'node')} named elsewhere")
     return Order(spans, [numbers[kind] for kind in range(len(kinds))], placed)
+
+
+def _find(types: NodeTypes, kept: list, kind: int, nodes: np.ndarray, ids: pa.Array) -> np.ndarray:
+    types.ids = kept
+    return nodes[types.find(kind, ids)]
