@@ -38,6 +38,8 @@ class Cells:
         """Return the cells with null for empty text, and without a text file's padding."""
         if self.is_trimmed or not pa.types.is_string(self.values.type):
             return self
+        if self.from_text and is_unspaced(self.values):
+            return replace(self, is_trimmed=True)
         values = pc.utf8_trim_whitespace(self.values) if self.from_text else self.values
         if (blank := pc.equal(values, "")).true_count:
             values = pc.if_else(blank, None, values)
@@ -48,7 +50,7 @@ class Cells:
 class Faults:
     """Keeps the first cell with each kind of fault, and counts the rows that share it."""
 
-    locate: Callable[[int], str]
+    locate: Callable[[int], str] = str  # a task needs none, and hands its faults to `merge`
     firsts: dict[tuple[str, str, str], tuple[int, Any]] = field(default_factory=dict)
     counts: Counter[tuple[str, str, str]] = field(default_factory=Counter)
 
@@ -58,6 +60,12 @@ class Faults:
             at, kind = int(wrong.argmax()), (cells.name, problem, cure)
             self.firsts.setdefault(kind, (int(cells.places[at]), cells.values[at].as_py()))
             self.counts[kind] += int(wrong.sum())
+
+    def merge(self, later: "Faults") -> None:
+        """Take in the faults of other rows."""
+        for kind, first in later.firsts.items():
+            self.firsts[kind] = min(self.firsts.get(kind, first), first, key=lambda x: x[0])
+        self.counts += later.counts
 
     def refuse(self) -> None:
         """Report the faults, from the top of the table down."""
@@ -84,6 +92,23 @@ def listed(names: list[str]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def text_bytes(values: pa.Array) -> np.ndarray:
+    """Return the bytes of all the strings, without a copy."""
+    _, offsets, data = values.buffers()
+    if not (data and len(values)):
+        return np.empty(0, np.uint8)
+    ends = np.frombuffer(offsets, np.int32)[values.offset :]
+    return np.frombuffer(data, np.uint8)[ends[0] : ends[len(values)]]
+
+
+def is_unspaced(values: pa.Array) -> bool:
+    """Tell quickly that the strings are all printable ASCII, without a space, and not empty."""
+    if not len(text := text_bytes(values)) or text.view(np.int8).min() <= ord(" "):
+        return False
+    ends = np.frombuffer(values.buffers()[1], np.int32)[values.offset :][: len(values) + 1]
+    return (ends[1:] > ends[:-1]).all() or not pc.equal(values, "").true_count
 
 
 def mask(flags: pa.Array) -> np.ndarray:

@@ -20,6 +20,7 @@ from transgnn.errors import InputError
 from transgnn.ingest.problems import Changed
 
 MAX_HASHED_BYTES = 2**30
+FETCHED_BYTES = 2**23  # at a time from an object store
 # The names under which file systems report a file's version.
 VERSION_KEYS = ("mtime", "ETag", "etag", "LastModified", "last_modified", "updated", "created")
 DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, pa.ArrowException)
@@ -35,6 +36,8 @@ class File:
     # The columns that its folders give it, as in `region=north/`.
     partition: Mapping[str, str | None] = field(default_factory=dict, compare=False)
     container: "File | None" = field(default=None, compare=False)  # if only that was named
+    # Another machine may see other times, so only the process that found it compares them.
+    finder: int = field(default_factory=os.getpid, compare=False)
 
     @staticmethod
     def found(system: fsspec.AbstractFileSystem, path: str, info: Mapping[str, Any]) -> "File":
@@ -69,12 +72,25 @@ class File:
         with self.explaining(), self._stream(seekable) as stream:
             if self.stamp and self.is_on_disk:
                 status = os.fstat(stream.fileno())
-                if (status.st_size, status.st_mtime_ns) != self.stamp[:2]:
+                compared = 2 if self.finder == os.getpid() else 1
+                if (status.st_size, status.st_mtime_ns)[:compared] != self.stamp[:compared]:
                     raise Changed.of(self)
             yield stream
 
+    def read(self, start: int, stop: int) -> bytes:
+        """Return some of the bytes, and fetch no others."""
+        if self.is_on_disk:
+            with self.open() as stream:
+                stream.seek(start)
+                return stream.read(stop - start)
+        with self.explaining():
+            return self.system.cat_file(self.path, start, stop)
+
+    def must_be_whole(self) -> None:
+        """Call it before telling of a line: a stretch of a file then gives up."""
+
     def _stream(self, seekable: bool) -> AbstractContextManager[IO[bytes]]:
-        return self.system.open(self.path, "rb")
+        return self.system.open(self.path, "rb", block_size=FETCHED_BYTES)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:

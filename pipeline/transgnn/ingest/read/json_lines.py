@@ -81,6 +81,7 @@ class JsonTable:
         for numbers, records, position in self._batches():
             whole = np.array([isinstance(record, dict) for record in records], bool)
             if not whole.all() and not broken:
+                self.file.must_be_whole()
                 at, broken = int(whole.argmin()), True
                 report(
                     InputError(

@@ -1,7 +1,7 @@
 """Read a Parquet file in batches."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import IO
 
@@ -23,13 +23,26 @@ class ParquetTable:
     file: File
     names: list[str]
     index: PandasIndex
+    group_bytes: Sequence[int] = ()  # of each row group, unpacked
+    groups: range | None = None  # those that are read, if not all
 
     @classmethod
     def open(cls, file: File) -> "ParquetTable":
         with file.open(seekable=True) as stream:
             reader = pq.ParquetFile(stream)
             index = PandasIndex.of(file, reader.schema_arrow, reader.metadata.num_rows)
-        return cls(file, [*index.schema.names, *index.ranges], index)
+            groups = map(reader.metadata.row_group, range(reader.num_row_groups))
+            sizes = [_unpacked(group) for group in groups]
+        return cls(file, [*index.schema.names, *index.ranges], index, sizes)
+
+    def cut(self, step: int) -> list[tuple["ParquetTable", int]]:
+        """Return runs of row groups that hold about `step` bytes, each with its bytes."""
+        sizes = np.array(self.group_bytes, np.int64)
+        starts = np.unique((sizes.cumsum() - sizes) // step, return_index=True)[1].tolist()
+        if len(starts) < 2:
+            return [(self, int(sizes.sum()))]
+        runs = map(range, starts, [*starts[1:], len(sizes)])
+        return [(replace(self, group_bytes=(), groups=x), int(sizes[x].sum())) for x in runs]
 
     def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
         names, ranges = [self.names[at] for at in columns], self.index.ranges
@@ -39,7 +52,9 @@ class ParquetTable:
             rows, total, step = 0, reader.metadata.num_rows, _batch_rows(reader.metadata)
             if any(map(is_spark_vector, self.index.schema.types)):
                 step = min(step, BATCH_VALUES // MAX_DENSE)
-            for batch in reader.iter_batches(step, columns=stored or self.names[:1]):
+            if self.groups:
+                rows = sum(reader.metadata.row_group(x).num_rows for x in range(self.groups.start))
+            for batch in reader.iter_batches(step, self.groups, stored or self.names[:1]):
                 numbers = np.arange(rows, rows + len(batch))
                 cells = [
                     pa.array(ranges[name].start + ranges[name].step * numbers)
@@ -66,6 +81,11 @@ def _reader(stream: IO[bytes], names: list[str]) -> pq.ParquetFile:
             if max(farthest) >= 2**63 // 1000:
                 return coarse
     return reader
+
+
+def _unpacked(group: pq.RowGroupMetaData) -> int:
+    """Values that repeat take next to no bytes in the file."""
+    return max(group.total_byte_size, 4 * group.num_rows * group.num_columns)
 
 
 def _batch_rows(metadata: pq.FileMetaData) -> int:

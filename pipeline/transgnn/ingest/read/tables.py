@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from transgnn.errors import InputError, suggestion
+from transgnn.ingest.read import cutting
 from transgnn.ingest.read.cells import Cells, as_text, counted, mask, quoted
 from transgnn.ingest.read.conventions import is_bulk_header, plain_name
 from transgnn.ingest.read.files import File
@@ -23,7 +24,7 @@ from transgnn.ingest.read.text import TextTable
 from transgnn.monitor.progress import say, track
 
 Table = TextTable | ParquetTable | JsonTable | ListsTable | MatrixTable | PatternTable
-ROW_BITS = 40  # a place is a file's number above a row's
+ROW_BITS = 43  # a place is a file's number above a row's
 ABSENT = -1  # the position of a column that a file lacks
 SAMENESS: tuple[Callable[[str], str], ...] = (str, fold, lambda header: fold(plain_name(header)))
 
@@ -147,7 +148,7 @@ class Tables:
         with track(label, sum(sizes) >> 20, "MiB") as advance:
             shown = before = 0
             for number, size in enumerate(sizes):
-                for batch, position in self._read(number):
+                for batch, position in self.read(number, number << ROW_BITS):
                     if len(batch[0].places):
                         yield batch
                     done = (before + position) >> 20
@@ -155,12 +156,13 @@ class Tables:
                     shown = done
                 before += size
 
-    def _read(self, number: int) -> Iterator[tuple[list[Cells], int]]:
+    def read(self, number: int, first: int) -> Iterator[tuple[list[Cells], int]]:
+        """Yield one file's batches, with places from `first` on, and how far it has been read."""
         table, columns = self.tables[number], list(self.columns[number])
         columns += [self.only[0][number]] if self.only else []
         present = [at for at in columns if at != ABSENT]
         for block in table.blocks(present or [0]):
-            places, read = block.rows + (number << ROW_BITS), iter(block.columns)
+            places, read = block.rows + first, iter(block.columns)
             arrays = [pa.nulls(len(places)) if at == ABSENT else next(read) for at in columns]
             batch = [
                 Cells(name, values, places, isinstance(table, TextTable | PatternTable))
@@ -175,7 +177,7 @@ class Tables:
 
     def place(self, place: int) -> str:
         number, row = divmod(place, 1 << ROW_BITS)
-        return self.tables[number].place(row)
+        return cutting.place(self.tables[number], row)
 
     def mention_titles(self) -> None:
         for table in self.tables:

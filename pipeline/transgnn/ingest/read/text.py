@@ -19,7 +19,7 @@ from fsspec.utils import infer_compression
 
 from transgnn.errors import InputError
 from transgnn.ingest.problems import is_collecting, report
-from transgnn.ingest.read.cells import Block, counted, mask, quoted
+from transgnn.ingest.read.cells import Block, counted, is_unspaced, mask, quoted, text_bytes
 from transgnn.ingest.read.conventions import is_usual_name
 from transgnn.ingest.read.files import File
 from transgnn.ingest.read.layout import (
@@ -83,12 +83,17 @@ class TextTable:
     def _lines_above(self) -> int:
         return self.layout.first.stop if self.has_header else self.layout.first.start
 
+    @property
+    def above(self) -> bytes:
+        """Return the bytes before the first row."""
+        above = "".join(self.head[: self._lines_above]).encode()
+        return above or codecs.BOM_UTF8 * self.head[0].startswith("\ufeff")
+
     def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
         """Yield the cells of `columns`, null where empty, without empty rows and comments."""
         names = [str(at) for at in range(self.layout.width)]
-        above = "".join(self.head[: self._lines_above]).encode()
         with decompressed(self.file) as (raw, stream):
-            stream.read(len(above) or len(codecs.BOM_UTF8) * self.head[0].startswith("\ufeff"))
+            stream.read(len(self.above))
             if not self.layout.is_plain:
                 stream = io.BufferedReader(_Rewritten(stream, self.layout.made_plain))
             rows, quotes_checked, slow = 0, False, enumerate(self._full_rows())
@@ -103,10 +108,10 @@ class TextTable:
                     for at in np.flatnonzero(_marked_rows(batch, self.layout.separator)):
                         row = next((row for number, row in slow if number == rows + at), None)
                         dropped[at] = row is None or self._is_comment(row)
-                    kept = np.flatnonzero(~dropped)
-                    cells = batch.select(columns)
-                    cells = cells if len(kept) == len(batch) else cells.take(kept)
-                    yield Block(cells.columns, rows + kept, raw.tell())
+                    cells, numbers = batch.select(columns), np.arange(rows, rows + len(batch))
+                    if dropped.any():
+                        cells, numbers = cells.filter(~dropped), numbers[~dropped]
+                    yield Block(cells.columns, numbers, raw.tell())
                     rows += len(batch)
             except pa.ArrowInvalid as error:
                 if "Empty CSV file" not in str(error):
@@ -115,8 +120,12 @@ class TextTable:
 
     def place(self, row: int) -> str:
         """Return where a row starts. Only messages need it, so the file is read again."""
-        found = next(itertools.islice(self._full_rows(), row, None), None)
-        return f"{self.file}, line {found.start + 1}" if found else f"{self.file}, row {row + 1}"
+        line = self.line(row)
+        return f"{self.file}, row {row + 1}" if line is None else f"{self.file}, line {line + 1}"
+
+    def line(self, row: int) -> int | None:
+        """Return the number of lines above a row."""
+        return next((x.start for x in itertools.islice(self._full_rows(), row, None)), None)
 
     def _is_comment(self, row: Row) -> bool:
         if not is_filler(row, self.layout.delimiter, self.layout.width):
@@ -124,6 +133,7 @@ class TextTable:
         # As in "# of stars,red". In a sentence, a space follows the comma.
         is_like_row = self.layout.separator != " " and all(x[:1].strip() for x in row.cells[1:2])
         if is_like_row and "comment" not in self.warned:
+            self.file.must_be_whole()
             self.warned.add("comment")
             warn(
                 f"{self.file}, line {row.start + 1}: {self._shown(row)} and any like it are taken "
@@ -197,6 +207,7 @@ class TextTable:
             if is_content and len(row.cells) != width:
                 first, count = first or row, count + 1
         if first:
+            self.file.must_be_whole()
             error = InputError(
                 f"{self.file}, line {first.start + 1}: {self._shown(first)} has "
                 f"{counted(len(first.cells), 'cell')}, but the table has {counted(width, 'column')}"
@@ -220,6 +231,8 @@ class TextTable:
         names = self.layout.first.cells
         is_word = not names[0][-1:].isdigit()  # user1 may be an id
         if not (self.has_header and is_word and is_usual_name(names[0])):
+            return np.zeros(len(batch), bool)
+        if not (text_bytes(batch[0]) == max(names[0].encode())).any():
             return np.zeros(len(batch), bool)
         same = mask(pc.ends_with(batch[0], names[0]))  # quick, and as a rule enough
         for name, column in zip(names, batch.columns, strict=False) if same.any() else ():
@@ -252,6 +265,11 @@ class _Rewritten(io.RawIOBase):
         size = min(len(buffer), len(self.ready))
         buffer[:size], self.ready = self.ready[:size], self.ready[size:]
         return size
+
+
+def is_compressed(file: File) -> bool:
+    name = file.path.lower()
+    return name.rpartition(".")[2] in ARROW_CODECS or bool(infer_compression(name))
 
 
 @contextmanager
@@ -301,14 +319,15 @@ def line_batches(file: File, skip: int) -> Iterator[tuple[np.ndarray, list[str],
 
 
 def _holds_line_end(column: pa.Array) -> bool:
-    data = column.buffers()[2]
-    return data is not None and (b"\n" in (text := data.to_pybytes()) or b"\r" in text)
+    if (text := text_bytes(column)).min(initial=255) > ord("\r"):
+        return False
+    return bool(((text == ord("\n")) | (text == ord("\r"))).any())
 
 
 def _marked_rows(batch: pa.RecordBatch, separator: str) -> np.ndarray:
     """Mark the rows of full width that start as a comment does."""
     first, marked = batch[0], np.zeros(len(batch), bool)
-    for mark in COMMENT_MARKS:
+    for mark in COMMENT_MARKS if text_bytes(first).min(initial=255) <= ord("%") else ():
         marked |= mask(
             pc.equal(first, mark) if separator == " " else pc.starts_with(first, f"{mark} ")
         )
@@ -316,6 +335,8 @@ def _marked_rows(batch: pa.RecordBatch, separator: str) -> np.ndarray:
 
 
 def _empty_rows(batch: pa.RecordBatch) -> np.ndarray:
+    if not batch[0].null_count and is_unspaced(batch[0]):
+        return np.zeros(len(batch), bool)
     empty = np.ones(len(batch), bool)
     for column in batch.columns:
         empty &= mask(column.is_null()) | mask(pc.utf8_is_space(column))
