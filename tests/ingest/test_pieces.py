@@ -13,11 +13,9 @@ from transgnn.ingest.read.files import find_files
 from transgnn.ingest.read.lists import ListsTable
 from transgnn.ingest.read.pieces import pieces, read_pieces
 from transgnn.ingest.read.tables import Tables, open_tables
+from transgnn.ingest.workers import Workers
 
-
-class InTurn:
-    def each(self, label, work, items, sizes):
-        return (work(pickle.loads(pickle.dumps(item))) for item in items)
+WORKERS = Workers(None, threads=2)
 
 
 def opened(*paths):
@@ -34,12 +32,16 @@ def rows_of(batches):
     ]
 
 
+def read_copy(piece):
+    return rows_of(pickle.loads(pickle.dumps(piece)).batches())
+
+
 def compare(tables, step):
     """Return the number of pieces that were read, which give the same rows and places."""
     whole = rows_of(tables.batches("reading"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cutting, "MIN_BYTES", step)
-        parts = read_pieces(InTurn(), "reading", lambda x: rows_of(x.batches()), tables)
+        parts = read_pieces(WORKERS, "reading", read_copy, tables)
         cut = [row for part in parts for row in part]
         assert [row[1:] for row in cut] == [row[1:] for row in whole]
         assert [row[0] for row in cut] == sorted({row[0] for row in cut})
@@ -76,7 +78,7 @@ def test_a_malformed_row_is_refused_as_in_the_whole_file(tmp_path, monkeypatch):
     (path := tmp_path / "a.csv").write_text("id,x\n" + ("a,1\n" * 300 + "b\n") * 2)
     monkeypatch.setattr(cutting, "MIN_BYTES", 100)
     with pytest.raises(InputError, match=r"line 302: .* \(2 rows like it\)"):
-        read_pieces(InTurn(), "reading", lambda x: list(x.batches()), opened(path))
+        read_pieces(WORKERS, "reading", lambda x: list(x.batches()), opened(path))
 
 
 def test_other_forms_are_cut_too(tmp_path):

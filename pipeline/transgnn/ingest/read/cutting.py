@@ -8,14 +8,14 @@ from typing import Any
 
 from transgnn.ingest.read.archives import Member
 from transgnn.ingest.read.json_lines import JsonTable
-from transgnn.ingest.read.layout import Layout
+from transgnn.ingest.read.layout import Layout, split_rows
 from transgnn.ingest.read.lists import ListsTable
 from transgnn.ingest.read.parquet import ParquetTable
 from transgnn.ingest.read.patterns import PatternTable
 from transgnn.ingest.read.stretches import Stretch
 from transgnn.ingest.read.text import TextTable, is_compressed
 
-MIN_BYTES, MAX_BYTES, USUAL_CUTS = 2**24, 2**26, 256
+MIN_BYTES, MAX_BYTES, USUAL_CUTS = 2**24, 2**25, 256
 # A row of a stretch is numbered by a flag, above the stretch's number, above its own in there.
 CUT, OWN_BITS = 2**42, 27
 
@@ -89,8 +89,10 @@ def _starts_row(layout: Layout, lines: list[bytes]) -> bool:
     texts = (layout.made_plain(line).decode(errors="replace") for line in lines)
     widths: list[int] = []
     try:
-        for cells in csv.reader(texts, delimiter=layout.delimiter, strict=True):
-            widths += [len(cells)] * bool(cells)
+        for row, own in split_rows(texts, layout.delimiter, strict=True):
+            if "".join(own).count('"') % 2:
+                return False
+            widths += [len(row.cells)] * bool(row.cells)
     except csv.Error as error:
         if "end of data" not in str(error):
             return False

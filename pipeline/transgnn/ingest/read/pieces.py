@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from transgnn.errors import InputError
 from transgnn.ingest.problems import Changed
@@ -11,9 +11,7 @@ from transgnn.ingest.read import cutting
 from transgnn.ingest.read.cells import Cells
 from transgnn.ingest.read.stretches import NeedsWhole
 from transgnn.ingest.read.tables import ROW_BITS, Table, Tables
-
-if TYPE_CHECKING:
-    from transgnn.ingest.workers import Workers
+from transgnn.ingest.workers import Workers
 
 Result = TypeVar("Result")
 # Of a file: its number, the number of the cut or -1, and what `cutting.cut` gave.
@@ -72,7 +70,7 @@ def _piece(tables: Tables, group: list[Share]) -> Piece:
 
 
 def read_pieces(
-    workers: "Workers", label: str, work: Callable[[Piece], Result], tables: Tables
+    workers: Workers, label: str, work: Callable[[Piece], Result], tables: Tables
 ) -> list[Result]:
     """Return what `work` makes of each piece, in the order of the rows.
 
