@@ -3,10 +3,10 @@
 import io
 import re
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import IO, Any
+from typing import IO
 
 from transgnn.ingest.read.file import File
 
@@ -48,19 +48,14 @@ class Stretch(File):
     def bounds(self) -> tuple[int, int]:
         return self._cut(self.number), self._cut(self.number + 1)
 
-    def content(self) -> bytes:
-        """Return the lines. But for the first stretch, the end of the line before leads them."""
+    def _stream(self, seekable: bool) -> AbstractContextManager[IO[bytes]]:
         start, stop = self.bounds
-        return self.whole.read(start - bool(self.number), stop) if start < stop else b""
-
-    def _stream(self, seekable: bool) -> Any:
-        stream: IO[bytes] = io.BytesIO(self._top + self.content())
-        return nullcontext(stream)
+        return io.BytesIO(self._top + (self.whole.read(start, stop) if start < stop else b""))
 
     @property
     def _top(self) -> bytes:
-        """The line end that leads the content takes the place of the header's own."""
-        return self.above.removesuffix(b"\n").removesuffix(b"\r") if self.number else self.above
+        """An empty line keeps the first row from being read as the start of a file."""
+        return self.above + b"\n" * bool(self.number)
 
     def lines_left_out(self) -> int:
         """Return what to add to a line's number here, for its number in the whole file."""
@@ -70,7 +65,7 @@ class Stretch(File):
         for block in self._blocks_before():
             count += _line_ends(block) - (last == b"\r" and block.startswith(b"\n"))
             last = block[-1:]
-        return count - _line_ends(self._top) - 1
+        return count - _line_ends(self._top)
 
     def _blocks_before(self) -> Iterator[bytes]:
         for start in range(0, stop := self.bounds[0], MAX_WINDOW):
