@@ -17,7 +17,9 @@ size = st.integers(0, 40).map(lambda power: 2**power)
 
 
 def sizes(features=8 * GIB, tables=GIB, states=0, ids=0, batch=GIB, nodes=2**20):
-    return Sizes(nodes, tables, features, features // 2, states, ids, batch, batch // 8)
+    return Sizes(
+        nodes, tables, features, features // 2, states, ids, batch, batch // 8, listed=nodes
+    )
 
 
 @given(
@@ -38,7 +40,7 @@ def test_no_plan_exceeds_a_budget(arrays, budgets):
     on_gpu += arrays.tables * plan.tables_on_gpu + arrays.states * plan.states_on_gpu
     assert on_gpu == 0 if on_cpu else on_gpu + arrays.batch <= budgets.gpu
     private = plan.host_rows / count * arrays.features + arrays.ids * (plan.ids == "host")
-    private += count * NODE_BYTES + arrays.batch * on_cpu
+    private += arrays.listed * NODE_BYTES + arrays.batch * on_cpu
     assert private * budgets.sharers <= budgets.host
     assert 0 <= plan.gpu_rows <= count and 0 <= plan.host_rows <= count
 

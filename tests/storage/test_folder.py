@@ -64,7 +64,7 @@ def test_an_artifact_is_made_once_and_its_damage_is_found(folder):
     assert made[1].read_text("inner/a") == "whole"
 
     made[0].write_text("inner/a", "WHOLE")
-    with audit.auditing(lambda work: work()), pytest.raises(audit.Discarded):
+    with audit.auditing(lambda works: [work() for work in works]), pytest.raises(audit.Discarded):
         assert find(made[0])
         audit.settle()
     assert made[0].names() == []

@@ -8,6 +8,7 @@ from transgnn.execution.executor import Executor
 from transgnn.execution.shards import fill, ranges
 from transgnn.graph.store import Adjacency
 from transgnn.kernels.smoothing import neighbour_sum
+from transgnn.storage import checksums
 from transgnn.storage.artifact import build, read_manifest
 from transgnn.storage.folder import Damaged, Folder
 from transgnn.storage.spread import Spread, spread
@@ -103,3 +104,23 @@ def test_removing_an_array_frees_its_owners_disks(tmp_path, monkeypatch):
         assert len(list(tmp_path.glob("cache/*/*00000?.npy"))) == 3 + 2  # and a first part of each
         folder.remove_array("x")
         assert len(list(tmp_path.glob("cache/*/*00000?.npy"))) == 2
+
+
+@shared
+@given(st.lists(st.integers(0, 9), min_size=1, max_size=40), st.sampled_from(["left", "right"]))
+def test_a_sorted_spread_array_is_searched_as_a_whole_one(tmp_path, monkeypatch, values, side):
+    folder, asked = remote_folder(tmp_path), np.arange(-1, 11).reshape(3, 4)
+    folder.save("x", x := np.sort(values))
+    with dealt(monkeypatch):
+        assert np.array_equal(
+            spread(folder, "x").searchsorted(asked, side), x.searchsorted(asked, side)
+        )
+
+
+@pytest.mark.parametrize("size", [0, 5, 1000, 4097])
+def test_checksums_of_spans_add_up_to_those_of_files(size, tmp_path, monkeypatch):
+    monkeypatch.setattr(checksums, "TASK_BYTES", 1024)
+    folder = Folder(str(tmp_path))
+    for name in "ab":
+        folder.write_bytes(name, np.random.default_rng(ord(name)).bytes(size))
+    assert checksums.all_checksums(folder, "ab") == checksums.checksums(folder, "ab")

@@ -14,7 +14,7 @@ MAX_BATCH = 32_768
 
 def measure(config: Config, graph: Graph) -> GraphStats:
     sources, targets = graph.ends
-    density = graph.outgoing.ptr[sources.stop] / (len(sources) * len(targets))
+    density = graph.by_rows.outgoing.ptr[sources.stop] / (len(sources) * len(targets))
     count = graph.count(Split.TRAIN, config.seed)
     return GraphStats(graph.num_nodes, count, graph.facts.num_features, density=float(density))
 

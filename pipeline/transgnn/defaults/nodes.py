@@ -8,6 +8,7 @@ from transgnn.config.learning import MAX_NEAR
 from transgnn.config.schema import Config
 from transgnn.defaults.positive import has_two_classes
 from transgnn.defaults.shared import ALWAYS, BATCH, GraphStats, Values
+from transgnn.execution.shards import shards
 from transgnn.graph.features import redundancy
 from transgnn.graph.homophily import adjusted_homophily
 from transgnn.graph.split import Split
@@ -37,7 +38,9 @@ def measure(config: Config, graph: Graph) -> GraphStats:
     known = graph.examples(Split.TRAIN, config.seed).items
     stats = GraphStats(graph.num_nodes, len(known), graph.facts.num_features)
     if has_two_classes(config, graph.facts):
-        stats = replace(stats, rarer=int((graph.labels == 1).sum() <= (graph.labels == 0).sum()))
+        parts = (graph.by_rows.labels[x.start : x.stop] for x in shards(graph.num_nodes))
+        lead = sum(int((labels == 1).sum() - (labels == 0).sum()) for labels in parts)
+        stats = replace(stats, rarer=int(lead <= 0))
     if stats.num_train > FEW_LABELS and not stats.is_small:
         return stats
     if not config.train.inductive:

@@ -12,13 +12,13 @@ MIN_EDGES = 20  # both directions counted; fewer say nothing
 
 def homophily(graph: Graph) -> float | None:
     """Return the `agreement` of the edges' ends."""
-    edges, labels = graph.incoming, graph.labels
+    edges, labels = graph.by_rows.incoming, graph.by_rows.labels
     count = _most_edges(labels)
     if len(edges.indices) <= count:
         chosen = np.arange(len(edges.indices))
     else:
         chosen = np.sort(np.random.default_rng(0).integers(len(edges.indices), size=count))
-    one = labels[np.searchsorted(edges.ptr, chosen, "right") - 1]
+    one = labels[edges.ptr.searchsorted(chosen, "right") - 1]
     return agreement(one, labels[edges.indices[chosen]])
 
 
@@ -46,7 +46,7 @@ def adjusted_homophily(graph: Graph, nodes: np.ndarray) -> float | None:
     It is 1 less the labels' squared distance over an edge, as a share of that between random ends.
     For classes, that is the measure of Platonov et al. 2023, which compares between graphs.
     """
-    edges, labels = graph.incoming, graph.labels
+    edges, labels = graph.by_rows.incoming, graph.by_rows.labels
     room = _most_edges(labels)
     some = np.random.default_rng(0).permutation(nodes)
     degrees = edges.ptr[some + 1] - edges.ptr[some]

@@ -28,17 +28,19 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from transgnn.graph.columns import FeatureColumn
 from transgnn.graph.examples import Examples
 from transgnn.graph.features import Features, SparseFeatures, bounds
-from transgnn.graph.split import Split, labelled_nodes, stratified_split
+from transgnn.graph.ids import Ids
+from transgnn.graph.split import Split, is_labelled, stratified_split
+from transgnn.storage import owners
 from transgnn.storage.folder import Folder
 from transgnn.storage.spread import are_spread, entries, spread
 
 MAX_NODES = 2**31 - 1
+SCANNED = 2**24  # nodes at a time
 
 
 class GraphFacts(BaseModel):
@@ -121,7 +123,14 @@ class Graph:
     @cached_property
     def by_rows(self) -> "Graph":
         """The same graph, for code that only indexes its arrays. They may then be `Spread`."""
-        return replace(self, is_by_rows=True)
+        return (
+            self if self.is_by_rows or not self.folder.is_remote else replace(self, is_by_rows=True)
+        )
+
+    @property
+    def is_spread(self) -> bool:
+        """Whether its arrays have owners, so that no machine need hold them whole."""
+        return self.folder.is_remote and owners.current() is not None
 
     def array(self, name: str) -> np.ndarray:
         return spread(self.folder, name) if self.is_by_rows else self.folder.array(name)
@@ -171,13 +180,23 @@ class Graph:
 
     def examples(self, part: Split, seed: int) -> Examples:
         """Return the labelled nodes in a part of the split."""
-        nodes = labelled_nodes(self.labels, self.split(seed), part)
-        return Examples(nodes, self.labels[nodes])
+        if (part, seed) not in self._examples:
+            labels, split, found = self.by_rows.labels, self.by_rows.split(seed), []
+            for start in range(0, self.num_nodes, SCANNED):
+                nodes = start + np.flatnonzero(split[start : start + SCANNED] == part)
+                values = labels[nodes]
+                found.append((nodes[is_labelled(values)], values[is_labelled(values)]))
+            self._examples[part, seed] = Examples(*map(np.concatenate, zip(*found, strict=True)))
+        return self._examples[part, seed]
+
+    @cached_property
+    def _examples(self) -> dict[tuple[Split, int], Examples]:
+        return {}
 
     def count(self, part: Split, seed: int) -> int:
         """Return the labelled nodes in a part of the split, or the edges if the task is on them."""
         if self.facts.held_out is None:
-            return len(labelled_nodes(self.labels, self.split(seed), part))
+            return len(self.examples(part, seed))
         if part == Split.TRAIN:
             return self.facts.num_edges // (1 if self.facts.directed else 2)
         return self.facts.held_out[part.name.lower()]
@@ -200,7 +219,7 @@ class Graph:
         if self.folder.has_array("split"):
             return self.array("split")
         if seed not in self._drawn_splits:
-            self._drawn_splits[seed] = stratified_split(self.labels, seed)
+            self._drawn_splits[seed] = stratified_split(self.labels[:], seed)
         return self._drawn_splits[seed]
 
     @cached_property
@@ -209,7 +228,15 @@ class Graph:
         return {}
 
     def ids(self) -> pa.ChunkedArray:
-        return pq.read_table(self.folder.local("ids.parquet"), columns=["id"])["id"]
+        """Return every node's. `ids_of` reads only what it needs."""
+        return pa.chunked_array(list(self.stored_ids.batches()))
+
+    def ids_of(self, nodes: np.ndarray) -> pa.Array:
+        return self.stored_ids.take(nodes)
+
+    @cached_property
+    def stored_ids(self) -> Ids:
+        return Ids(self.folder)
 
 
 def digest(*arrays: np.ndarray) -> str:

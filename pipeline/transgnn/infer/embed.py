@@ -3,37 +3,37 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from transgnn.errors import InputError
 from transgnn.execution.executor import Executor
 from transgnn.execution.group import Group
-from transgnn.execution.shards import MAX_SHARD, fill, ranges
+from transgnn.execution.shards import fill
 from transgnn.graph.homophily import homophily
-from transgnn.graph.store import Graph
 from transgnn.infer.attention import attention_entropy
 from transgnn.infer.evaluate import scores
 from transgnn.kernels.paths import merged, path_of, recording
-from transgnn.kernels.table import as_tensor
 from transgnn.loader.devices import CPU, choose_device, state_type
 from transgnn.loader.ids import IdEmbeddings
 from transgnn.loader.loader import Loader
 from transgnn.loader.planner import Budgets, plan_inference
+from transgnn.loader.remote import tensor_of
 from transgnn.loader.tensors import rows_on
 from transgnn.loader.updates import update_device
 from transgnn.models.encoder import Encoder
-from transgnn.models.layerwise import Pass, passes, run_pass
+from transgnn.models.layerwise import Pass, passes, run_pass, shard_rows
 from transgnn.models.model import IDS, SavedModel
 from transgnn.storage.artifact import SCRATCH, Facts
 from transgnn.storage.folder import Folder
+from transgnn.storage.spread import spread
 from transgnn.train.refresh import sweep
 
 Value = TypeVar("Value")
 Places = dict[str, Folder]  # the folder of each table
+OVERFLOWS = "overflows"  # the nodes whose embeddings do, until the end
 
 # What this process last loaded, so that each shard need not copy the graph to a GPU again.
 _loaded: dict[str, tuple[object, Any]] = {}
@@ -49,6 +49,7 @@ def make_outputs(saved: SavedModel, executor: Executor, folder: Folder) -> Facts
         found = found or _by_shards(saved, executor, folder)
     finally:
         _loaded.clear()
+    folder.remove_array(OVERFLOWS)
     agreement = executor.call("export", partial(homophily, saved.prepared.graph))
     return found | {"attention": {"homophily": agreement, "layers": found["attention"]}}
 
@@ -64,10 +65,12 @@ def _at_once(saved: SavedModel, folder: Folder) -> Facts | None:
             if layer < len(loader.spec.layers):
                 attention.append(attention_entropy(encoder, loader, layer, tables))
         states = tables["x"]
-        with folder.creating("x", tuple(states.shape), np.float32) as stored:
-            for rows in ranges(range(len(states)), MAX_SHARD):
-                part = slice(rows.start, rows.stop)
-                stored[part] = states[part].float().cpu().numpy()
+
+        def own(shard: range) -> dict[str, np.ndarray]:
+            x = states[shard.start : shard.stop].float().cpu().numpy()
+            return {"x": x, OVERFLOWS: shard.start + _overflowing(x)}
+
+        fill(Executor(), "export", "embeddings", own, len(states), folder, [OVERFLOWS])
         found = _scores(saved, folder, states)
     path = path_of(loader.device, state_type(loader.device), forms)
     return found | {"attention": list(filter(None, attention)), "path": path}
@@ -84,7 +87,8 @@ def _by_shards(saved: SavedModel, executor: Executor, folder: Folder) -> Facts:
         if not scratch.exists(note):
             work = partial(_shard, saved, now, places)
             label = f"inference {number + 1}/{len(plan)}"
-            made = list(fill(executor, "export", label, work, saved.prepared.graph.num_nodes, into))
+            nodes = saved.prepared.graph.num_nodes
+            made = list(fill(executor, "export", label, work, nodes, into, [OVERFLOWS]))
             seen: Facts = {"entropy": None}
             if now.does == "combine":
                 seen = executor.call("export", partial(_look, saved, now, places))
@@ -102,23 +106,25 @@ def _by_shards(saved: SavedModel, executor: Executor, folder: Folder) -> Facts:
 
 
 def _scores(saved: SavedModel, folder: Folder, states: Tensor | None = None) -> Facts:
-    _require_finite(folder.array("x"), saved.prepared.graph)
-    if saved.prepared.graph.facts.reads_held_out:
+    graph = saved.prepared.graph
+    if folder.has_array(OVERFLOWS) and len(broken := folder.array(OVERFLOWS)):
+        raise InputError(
+            f"the embeddings of {len(broken):,} of {graph.num_nodes:,} nodes overflow, first that "
+            f'of "{graph.ids_of(broken[:1])[0]}", so nothing was published.\nLook for a huge '
+            "feature or weight at that node and its neighbours, and correct it."
+        )
+    if graph.facts.reads_held_out:
         return {"val": {}, "test": {}}
+    if saved.spec.task.entry.labels and not graph.folder.has_array("split"):
+        folder.save(
+            "split", graph.by_rows.split(saved.spec.seed)
+        )  # so that shards need not draw it
     return scores(saved, folder, states)
 
 
-def _require_finite(x: np.ndarray, graph: Graph) -> None:
+def _overflowing(x: np.ndarray) -> np.ndarray:
     """Lengths are checked, since the index and the scores divide by them."""
-    chunks = (x[rows.start : rows.stop] for rows in ranges(range(len(x)), MAX_SHARD))
-    broken = np.concatenate([~np.isfinite(np.einsum("ij,ij->i", x, x)) for x in chunks])
-    if broken.any():
-        first = graph.ids()[int(broken.argmax())].as_py()
-        raise InputError(
-            f"the embeddings of {broken.sum():,} of {len(x):,} nodes overflow, first that of "
-            f'"{first}", so nothing was published.\nLook for a huge feature or weight at that '
-            "node and its neighbours, and correct it."
-        )
+    return np.flatnonzero(~np.isfinite(np.einsum("ij,ij->i", x, x)))
 
 
 def _kept(slot: str, identity: object, load: Callable[[], Value]) -> Value:
@@ -136,7 +142,7 @@ def _open(saved: SavedModel) -> tuple[Encoder, Loader]:
         plan = plan_inference(spec, saved.prepared.graph, Budgets.measure(spec, device, Group()))
         ids = None
         if spec.model.id_embeddings:
-            rows = as_tensor(saved.folder.array(IDS))
+            rows = tensor_of(spread(saved.folder, IDS))
             ids = IdEmbeddings(rows, range(len(rows)))
         loader = Loader(saved.prepared, spec, device, plan, Group(), ids)
         return saved.load().encoder.to(device), loader
@@ -149,13 +155,12 @@ def _tables(saved: SavedModel, places: Places, on_host: bool = False) -> dict[st
 
     def put(array: np.ndarray) -> Tensor:
         if array.dtype != np.float32:
-            return as_tensor(array).to(CPU if on_host else loader.tensors.device)
-        rows = rows_on(loader.device if loader.plan.states_on_gpu and not on_host else CPU, array)
-        assert isinstance(rows, Tensor)
-        return rows
+            return tensor_of(array).to(CPU if on_host else loader.tensors.device)
+        device = loader.device if loader.plan.states_on_gpu and not on_host else CPU
+        return cast(Tensor, rows_on(device, array))
 
     def load() -> dict[str, Tensor]:
-        return {name: put(folder.array(name)) for name, folder in places.items()}
+        return {name: put(spread(folder, name)) for name, folder in places.items()}
 
     return _kept("tables", (saved, places, on_host), load)
 
@@ -167,10 +172,10 @@ def _passes(saved: SavedModel) -> list[Pass]:
 def _shard(saved: SavedModel, now: Pass, places: Places, shard: range) -> dict[str, np.ndarray]:
     encoder, loader = _open(saved)
     tables = _tables(saved, places, on_host=now.does == "update" and update_device(loader) == CPU)
-    made = run_pass(encoder, loader, now, tables, shard, exact=True)
-    chunks = [{name: rows.cpu() for name, rows in chunk.items()} for chunk in made]
-    joined = {name: torch.cat([chunk[name] for chunk in chunks]) for name in chunks[0]}
-    return {name: (t.float() if t.is_floating_point() else t).numpy() for name, t in joined.items()}
+    made = shard_rows(run_pass(encoder, loader, now, tables, shard, exact=True))
+    if now == passes(encoder, loader)[-1]:
+        made[OVERFLOWS] = shard.start + _overflowing(made["x"])
+    return made
 
 
 def _look(saved: SavedModel, now: Pass, places: Places) -> Facts:

@@ -9,9 +9,10 @@ from torch import Tensor
 
 from transgnn.execution.shards import ranges
 from transgnn.graph.split import Split
-from transgnn.kernels.table import as_tensor
+from transgnn.loader.remote import tensor_of
 from transgnn.models.model import Model, SavedModel
 from transgnn.storage.folder import Folder
+from transgnn.storage.spread import spread
 from transgnn.tasks.kinds import level_of
 
 CHUNK = 2**16
@@ -26,7 +27,7 @@ class Stored:
     on_gpu: Tensor | None  # the same again, if a GPU still holds them and can rank there
 
     def embeddings(self) -> Tensor:
-        return as_tensor(self.x) if self.on_gpu is None else self.on_gpu
+        return tensor_of(self.x) if self.on_gpu is None else self.on_gpu
 
     def outputs(self, nodes: ndarray) -> Tensor:
         chunks = ranges(range(len(nodes)), CHUNK)
@@ -34,7 +35,7 @@ class Stored:
 
 
 def scores(saved: SavedModel, outputs: Folder, on_gpu: Tensor | None = None) -> dict[str, Any]:
-    stored = Stored(saved.load(), outputs.array("x"), on_gpu)
+    stored = Stored(saved.load(), spread(outputs, "x"), on_gpu)
     level, task = level_of(saved.spec, saved.prepared.graph), stored.model.task
     chosen = task.settle(level.graph, stored.embeddings())
     val, test = (level.evaluate(task, stored, part) for part in (Split.VAL, Split.TEST))

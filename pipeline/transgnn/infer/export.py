@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ import pyarrow.parquet as pq
 from transgnn.execution.executor import Executor
 from transgnn.execution.shards import map_shards, ranges
 from transgnn.graph.split import Split
-from transgnn.graph.store import Graph, GraphFacts
+from transgnn.graph.store import Graph
 from transgnn.models.model import SavedModel
 from transgnn.storage.folder import Folder
+from transgnn.storage.spread import spread
 from transgnn.tasks.kinds import level_of
 from transgnn.tasks.task import NodeTask
 
@@ -29,33 +30,39 @@ class Export:
     outputs: Folder
     item_length: float = 0.0
 
+    @property
+    def x(self) -> np.ndarray:
+        return spread(self.outputs, "x")
+
     def vectors(self, rows: slice) -> np.ndarray:
         """Return the embeddings as they are exported."""
         level = level_of(self.saved.spec, self.saved.prepared.graph)
-        return level.exported(self.outputs.array("x")[rows], rows.start, self.item_length)
+        return level.exported(self.x[rows], rows.start, self.item_length)
 
     def write(self, table: str, executor: Executor, folder: Folder) -> None:
         work = partial(self._write_shard, table, folder)
         num_nodes = self.saved.prepared.graph.num_nodes
-        try:
-            map_shards(
-                executor, "export", table, work, num_nodes, lambda s: folder.exists(_file(s))
-            )
-        finally:
-            _node_columns.cache_clear()
+        written = set(folder.names())
+        map_shards(executor, "export", table, work, num_nodes, lambda x: _file(x) in written)
+
+    def _split(self, rows: slice) -> np.ndarray:
+        if self.outputs.has_array("split"):
+            return spread(self.outputs, "split")[rows]
+        return self.saved.prepared.graph.by_rows.split(self.saved.spec.seed)[rows]
 
     def _write_shard(self, table: str, folder: Folder, shard: range) -> None:
-        graph, spec = self.saved.prepared.graph, self.saved.spec
-        ids, split = _node_columns(graph.folder, graph.facts.model_dump_json(), spec.seed)
-        model, embeddings = self.saved.load(), self.outputs.array("x")
+        graph, spec, embeddings = self.saved.prepared.graph, self.saved.spec, self.x
+        ids = graph.ids_of(np.arange(shard.start, shard.stop))
 
         def predictions(rows: slice) -> dict[str, Any]:
+            model = self.saved.load()
             assert isinstance(model.task, NodeTask)
             made = model.task.predictions(model.outputs(embeddings[rows]))
-            return {**named(rows), **made, "split": SPLIT_NAMES.take(split[rows])}
+            return {**named(rows), **made, "split": SPLIT_NAMES.take(self._split(rows))}
 
         def named(rows: slice) -> dict[str, Any]:
-            return {"id": ids[rows], **type_column(graph, "type", np.arange(rows.start, rows.stop))}
+            own = ids[rows.start - shard.start : rows.stop - shard.start]
+            return {"id": own, **type_column(graph, "type", np.arange(rows.start, rows.stop))}
 
         def vectors(rows: slice) -> dict[str, Any]:
             flat = pa.array(self.vectors(rows).reshape(-1))
@@ -65,7 +72,7 @@ class Export:
         makers: dict[str, Callable[[slice], dict[str, Any]]] = {
             "embeddings": vectors,
             "predictions": predictions,
-            "samples": partial(self._samples, ids),
+            "samples": self._samples,
         }
         size = max(GROUP_VALUES // max(width, len(graph.facts.classes), spec.samples.k), 1)
         groups = (pa.table(makers[table](slice(r.start, r.stop))) for r in ranges(shard, size))
@@ -80,15 +87,15 @@ class Export:
             for group in groups:
                 writer.write_table(group)
 
-    def _samples(self, ids: pa.ChunkedArray, rows: slice) -> dict[str, Any]:
-        prepared = self.saved.prepared
+    def _samples(self, rows: slice) -> dict[str, Any]:
+        prepared = self.saved.prepared.by_rows
         samples = prepared.array("samples")[rows]
         present = samples >= 0
         node, rank = present.nonzero()
         return {
-            "id": ids[rows].take(node),
+            "id": prepared.graph.ids_of(rows.start + node),
             **type_column(prepared.graph, "type", rows.start + node),
-            "sample": ids.take(samples[present]),
+            "sample": prepared.graph.ids_of(samples[present]),
             **type_column(prepared.graph, "sample_type", samples[present]),
             "rank": rank.astype(np.int32),
             "score": prepared.array("samples", "scores")[rows][present],
@@ -104,10 +111,3 @@ def type_column(graph: Graph, column: str, nodes: np.ndarray) -> dict[str, pa.Ar
 
 def _file(shard: range) -> str:
     return f"part-{shard.start:010}.parquet"
-
-
-@lru_cache(maxsize=1)
-def _node_columns(folder: Folder, facts: str, seed: int) -> tuple[pa.ChunkedArray, np.ndarray]:
-    """Every shard needs these whole; reading them again for each would be quadratic."""
-    graph = Graph(folder, GraphFacts.model_validate_json(facts))
-    return graph.ids().combine_chunks(), graph.split(seed)

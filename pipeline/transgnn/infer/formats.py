@@ -14,13 +14,13 @@ from transgnn.storage.folder import Folder
 
 
 def _slices(export: Export) -> list[slice]:
-    count, width = export.outputs.array("x").shape
+    count, width = export.x.shape
     return [slice(x.start, x.stop) for x in ranges(range(count), max(GROUP_VALUES // width, 1))]
 
 
 def write_npy(export: Export, folder: Folder) -> None:
     graph = export.saved.prepared.graph
-    with folder.creating("embeddings", export.outputs.array("x").shape, np.float32) as stored:
+    with folder.creating("embeddings", export.x.shape, np.float32) as stored:
         for rows in _slices(export):
             stored[rows] = export.vectors(rows)
     types = type_column(graph, "type", np.arange(graph.num_nodes))
@@ -30,7 +30,7 @@ def write_npy(export: Export, folder: Folder) -> None:
 
 def write_word2vec(export: Export, folder: Folder) -> None:
     """A word is the id, after `type:` in a typed graph, with `%` and spaces escaped as in a URL."""
-    graph, (count, width) = export.saved.prepared.graph, export.outputs.array("x").shape
+    graph, (count, width) = export.saved.prepared.graph, export.x.shape
     ids = graph.ids()
     with folder.writing("embeddings.txt") as path, path.open("w", encoding="utf-8") as file:
         file.write(f"{count} {width}\n")

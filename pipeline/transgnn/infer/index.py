@@ -11,6 +11,7 @@
 """
 
 from functools import partial
+from itertools import chain
 
 import faiss
 import numpy as np
@@ -23,8 +24,7 @@ from transgnn.graph.split import Split
 from transgnn.infer.export import Export
 from transgnn.kernels.rows import unit_rows
 from transgnn.storage.artifact import FORMATS
-from transgnn.storage.audit import in_a_task
-from transgnn.storage.checksums import checksums
+from transgnn.storage.checksums import all_checksums
 from transgnn.storage.folder import Folder
 
 PART_VALUES = 2**25
@@ -46,7 +46,7 @@ def write_index(export: Export, offers_test: bool, executor: Executor, folder: F
     ]
     task = {"task": spec.task.kind, "bipartite": graph.facts.bipartite}
     files = [name for name in folder.names() if name != "index.json"]
-    facts = {"types": types, "checksums": in_a_task(partial(checksums, folder, files))}
+    facts = {"types": types, "checksums": all_checksums(folder, files)}
     folder.write_json("index.json", {"format": FORMATS["index"], **task, **facts})
 
 
@@ -61,16 +61,25 @@ def _write_part(export: Export, folder: Folder, nodes: range) -> None:
         folder.write_bytes(f"{name}-{nodes.start}.faiss", faiss.serialize_index(index).data)
 
 
+def _copy(array: np.ndarray, count: int, folder: Folder, name: str) -> None:
+    with folder.creating(name, (count,), array.dtype) as copy:
+        for span in ranges(range(count), PART_VALUES):
+            copy[span.start : span.stop] = array[span.start : span.stop]
+
+
 def _write_nodes(export: Export, offers_test: bool, folder: Folder) -> None:
-    graph = export.saved.prepared.graph
+    graph = export.saved.prepared.graph.by_rows
     if graph.facts.held_out is not None:
         edges = graph.with_all_edges().outgoing
-        ptr = edges.ptr[: graph.ends[0].stop + 1]
-        folder.save("ptr", ptr)
-        folder.save("indices", edges.indices[: ptr[-1]])
+        count = graph.ends[0].stop
+        _copy(edges.ptr, count + 1, folder, "ptr")
+        _copy(edges.indices, int(edges.ptr[count]), folder, "indices")
         tested = graph.held_out(Split.TEST)[: None if offers_test else 0]
         if not (graph.facts.directed or graph.facts.bipartite):
             tested = np.unique(np.concatenate([tested, tested[:, ::-1]]), axis=0)
         folder.save("test_edges", tested)
-    with folder.writing("ids.parquet") as path:
-        pq.write_table(pa.table({"id": graph.ids()}), path)
+    batches = (pa.table({"id": ids}) for ids in graph.stored_ids.batches())
+    first = next(batches)
+    with folder.writing("ids.parquet") as path, pq.ParquetWriter(path, first.schema) as writer:
+        for batch in chain([first], batches):
+            writer.write_table(batch)

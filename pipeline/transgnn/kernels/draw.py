@@ -13,6 +13,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from transgnn.execution.threads import in_parallel, kernel
+from transgnn.kernels.csr import Csr, places_after
 from transgnn.kernels.hashing import GOLDEN, mix
 from transgnn.kernels.prefetch import prefetch
 from transgnn.kernels.proof import fused_or_plain
@@ -30,8 +31,8 @@ def draw_plain(
 
     Both hold -1 where a node has too few neighbours, and the node's own place is -1.
     """
-    first = ptr[nodes]
-    degree = ptr[nodes + 1] - first
+    first, stop = Csr(ptr, indices).bounds(nodes)
+    degree = stop - first
     state = mix(mix(key + layer * GOLDEN) ^ mix(nodes.long()))
     chosen = first.new_full((len(nodes), 1 + fanout), -1)
     for slot in range(fanout):
@@ -49,8 +50,10 @@ def draw(
     ptr: Tensor, indices: Tensor, nodes: Tensor, fanout: int, key: Tensor, layer: int
 ) -> tuple[Tensor, Tensor]:
     """Return what `draw_plain` does, by the kernel for the device that holds `nodes`."""
+    arguments = (ptr, indices, nodes, fanout, key, layer)
+    if not Csr(ptr, indices).is_whole:
+        return draw_plain(*arguments)
     if nodes.is_cuda:
-        arguments = (ptr, indices, nodes, fanout, key, layer)
         return fused_or_plain(
             Draw(fanout),
             nodes.device,
@@ -134,12 +137,12 @@ def draw_weighted(
     `sums` has the weight before each edge. A heavy neighbour may come more than once. A node with
     no more neighbours than `fanout` gets each of them once.
     """
-    first, last = ptr[nodes, None], ptr[nodes + 1, None]
+    first, last = Csr(ptr, indices).bounds(nodes[:, None])
     slots = torch.arange(fanout, device=nodes.device)
     state = mix(mix(key + layer * GOLDEN) ^ mix(nodes.long()))[:, None]
     shares = (slots + mix(state + slots * GOLDEN).double() / 2**32) / fanout
     marks = sums[first] + shares * (sums[last] - sums[first])
-    drawn = (torch.searchsorted(sums, marks, right=True) - 1).clamp(first, last - 1)
+    drawn = (places_after(sums, marks) - 1).clamp(first, last - 1)
     places = torch.where(last - first > fanout, drawn, first + slots)
     places = torch.cat([torch.full_like(first, -1), torch.where(places < last, places, -1)], 1)
     return _ids_at(indices, nodes, places), places

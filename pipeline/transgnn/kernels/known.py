@@ -6,6 +6,7 @@ from typing import ClassVar
 import torch
 from numpy import ndarray
 from torch import Tensor
+from torch.nn import functional
 
 from transgnn.execution.threads import in_parallel, kernel
 from transgnn.kernels.csr import Csr
@@ -45,6 +46,9 @@ def are_known(edges: Csr, nodes: Tensor, pool: Tensor) -> Tensor:
             lambda: are_known_plain(edges, nodes, pool),
         )
     known = nodes[:, None] == pool
+    if not edges.is_whole:
+        ptr = functional.pad(edges.lengths(nodes).cumsum(0), (1, 0))
+        edges, nodes = Csr(ptr, edges.entries(nodes)[1]), torch.arange(len(nodes)).int()
     inputs = [part.numpy() for part in (edges.ptr, edges.indices, nodes, pool)]
     in_parallel(_mark, len(nodes), len(nodes) * 1000, inputs, [known.numpy()])
     return known

@@ -13,7 +13,7 @@ def sample_negatives(edges: Adjacency, nodes: ndarray, chances: ndarray, spans: 
     `spans` is [nodes, 2]: the start and the stop of the range that each draws from.
     """
     drawn = np.full(chances.shape, -1, np.int32)
-    inputs = (edges.ptr, edges.indices, nodes, chances, spans)
+    inputs = (*_at_hand(edges, nodes), nodes, chances, spans)
     in_parallel(_draw, len(nodes), drawn.size * 50, inputs, [drawn])
     return drawn
 
@@ -23,9 +23,18 @@ def common_neighbours(
 ) -> ndarray:
     """Return the paths of two edges from each source to each of its row of `targets`."""
     counts = np.zeros(targets.shape, np.float32)
-    inputs = (out.ptr, out.indices, into.ptr, into.indices, sources, targets)
+    inputs = (*_at_hand(out, sources), *_at_hand(into, targets))
     in_parallel(_common, len(sources), counts.size * 500, inputs, [counts])
     return counts
+
+
+def _at_hand(edges: Adjacency, nodes: ndarray) -> tuple[ndarray, ndarray, ndarray]:
+    """Return CSR arrays that a kernel can read, and each node's row there; -1 stays."""
+    if not edges.is_spread:
+        return edges.ptr, edges.indices, nodes
+    distinct, rows = np.unique(nodes.clip(0), return_inverse=True)
+    fetched, rows = edges.rows(distinct), rows.reshape(nodes.shape).astype(nodes.dtype)
+    return fetched.ptr, fetched.indices, np.where(nodes < 0, nodes, rows)
 
 
 @kernel
@@ -44,6 +53,7 @@ def _draw(
     stop: int,
     ptr: ndarray,
     indices: ndarray,
+    rows: ndarray,
     nodes: ndarray,
     chances: ndarray,
     spans: ndarray,
@@ -51,7 +61,7 @@ def _draw(
 ) -> None:
     """A chance picks a rank among the negatives, so nothing is ever drawn again."""
     for at in range(start, stop):
-        row = indices[ptr[nodes[at]] : ptr[nodes[at] + 1]]
+        row = indices[ptr[rows[at]] : ptr[rows[at] + 1]]
         first, last = spans[at]
         row = row[np.searchsorted(row, first) : np.searchsorted(row, last)]
         is_inside = first <= nodes[at] < last
@@ -73,9 +83,9 @@ def _common(
     stop: int,
     out_ptr: ndarray,
     out_indices: ndarray,
+    sources: ndarray,
     in_ptr: ndarray,
     in_indices: ndarray,
-    sources: ndarray,
     targets: ndarray,
     counts: ndarray,
 ) -> None:

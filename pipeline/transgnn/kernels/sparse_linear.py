@@ -11,13 +11,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from transgnn.execution.threads import in_parallel, kernel
+from transgnn.kernels.csr import Csr
 
 MAX_PADDING = 8  # the longest row, over the mean one
 
 
 def padded_length(ptr: ndarray) -> int:
     """Return the longest row's length, or 0 if padding all to it would cost too much."""
-    longest = int(np.diff(ptr).max(initial=0))
+    pieces = (ptr[at : at + 2**20 + 1] for at in range(0, len(ptr), 2**20))
+    longest = max(int(np.diff(piece).max(initial=0)) for piece in pieces)
     return longest if longest <= MAX_PADDING * (ptr[-1] / max(len(ptr) - 1, 1) + 8) else 0
 
 
@@ -60,8 +62,8 @@ class SparseRows:
                 span = slice(int(ptr[0]), int(ptr[-1]))
             indices, values = self.indices[span], self.values[span]
             return SparseRows(ptr - ptr[0], indices, values, self.width, self.padded)
-        first = self.ptr[rows]
-        lengths = self.ptr[rows + 1] - first
+        first, last = Csr(self.ptr, self.indices).bounds(rows)
+        lengths = last - first
         if self.padded:
             slots = torch.arange(self.padded, device=self.device)
             at = (first[:, None] + slots).clamp_(max=len(self.indices) - 1).view(-1)

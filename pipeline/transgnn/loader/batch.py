@@ -44,6 +44,9 @@ class Block:
     log_correction: Tensor | None = None  # [entries, 1]
     values: dict[str, Tensor] = field(default_factory=dict)  # those of `Needs.values`, by entry
     stored: Tensor | None = None  # states from the last refresh, which follow the input's rows
+    # If not 0, the rows of the table that one machine would read in place of the gathered ones.
+    # A layer chooses its arithmetic by that, and so rounds alike on any number of machines.
+    stands_for: int = 0
 
     def to(self, device: torch.device) -> "Block":
         parts = {name: x for name, x in vars(self).items() if isinstance(x, Tensor | Table)}

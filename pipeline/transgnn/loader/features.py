@@ -1,6 +1,5 @@
 """The values that a layer can ask for, beside each entry of its block."""
 
-import numpy as np
 from torch import Tensor
 
 from transgnn.config.registry import FEATURES, load
@@ -69,7 +68,9 @@ class Relations(Feature):
     bytes_per_edge = 2
 
     def __init__(self, tensors: GraphTensors) -> None:
-        self.values = tensors.put(np.asarray(tensors.prepared.graph.edge_values("relations")))
+        relations = tensors.prepared.graph.edge_values("relations")
+        assert relations is not None
+        self.values = tensors.put(relations)
 
     @staticmethod
     def exists(spec: RunSpec, graph: Graph) -> bool:
@@ -96,5 +97,5 @@ class Degree(Feature):
 
     def gather(self, block: Block, lists: Csr, edge_ids: Tensor) -> Tensor:
         read, sums = block.table.index.clamp(min=0), lists.weight_sums
-        start, stop = lists.ptr[read], lists.ptr[read + 1]
+        start, stop = lists.bounds(read)
         return stop - start if sums is None else (sums[stop] - sums[start]).float()

@@ -1,12 +1,19 @@
 """Turn a table of node numbers into the nodes that the layer below must compute, targets first."""
 
+import threading
+
 import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
 
 from transgnn.execution.threads import kernel, readonly
+from transgnn.kernels.hashing import GOLDEN
+from transgnn.kernels.prefetch import prefetch
 from transgnn.kernels.table import Table
+
+MOST_MARKS = 2**22
+AHEAD = 16
 
 
 def disjoint(nodes: Tensor, table: Table) -> tuple[Tensor, Table]:
@@ -32,15 +39,19 @@ def deduplicate_plain(nodes: Tensor, table: Table) -> tuple[Tensor, Table]:
 
 
 class Deduplicator:
-    """Does what `deduplicate_plain` does. It reuses a buffer, so one thread may call at a time."""
+    """Does what `deduplicate_plain` does. It reuses a buffer, so threads take turns."""
 
     def __init__(self, num_nodes: int) -> None:
-        self.row_of = np.zeros(num_nodes, np.int32)  # 1 + a node's row; 0 between calls
+        # 1 + a node's row, and 0 between calls. A large graph has a hash table for each call.
+        self.row_of = np.zeros(num_nodes, np.int32) if num_nodes <= MOST_MARKS else None
+        self._lock = threading.Lock()
 
     def __call__(self, nodes: Tensor, table: Table) -> tuple[Tensor, Table]:
         if nodes.is_cuda:
             return deduplicate_plain(nodes, table)
-        found = _deduplicate(readonly(nodes.numpy()), readonly(table.index.numpy()), self.row_of)
+        ids = readonly(nodes.numpy()), readonly(table.index.numpy())
+        with self._lock:
+            found = _by_hashing(*ids) if self.row_of is None else _deduplicate(*ids, self.row_of)
         sources, index = map(torch.from_numpy, found)
         return sources, Table(index, table.ptr, table.width)
 
@@ -67,3 +78,27 @@ def _deduplicate(nodes: ndarray, ids: ndarray, row_of: ndarray) -> tuple[ndarray
     for node in sources[:count]:
         row_of[node] = 0
     return sources[:count], index
+
+
+@kernel
+def _by_hashing(nodes: ndarray, ids: ndarray) -> tuple[ndarray, ndarray]:
+    every = np.concatenate((nodes.astype(np.int32), ids.astype(np.int32)))
+    sources, index, count = every.copy(), np.full(len(every), -1, np.int32), len(nodes)
+    bits = int(np.log2(len(every) + 1)) + 2
+    slots = np.full(2**bits, -1, np.int64)  # a node above its row
+    for entry in range(len(every)):
+        coming = np.int64(every[min(entry + AHEAD, len(every) - 1)])
+        prefetch(slots, (coming * GOLDEN & 0xFFFFFFFF) >> (32 - bits))
+        node = np.int64(every[entry])
+        if node < 0:
+            continue
+        slot = (node * GOLDEN & 0xFFFFFFFF) >> (32 - bits)
+        while slots[slot] >= 0 and slots[slot] >> 32 != node:
+            slot = (slot + 1) & (len(slots) - 1)
+        if slots[slot] < 0 and entry < len(nodes):
+            slots[slot] = (node << 32) + entry
+        elif slots[slot] < 0:
+            slots[slot], sources[count] = (node << 32) + count, node
+            count += 1
+        index[entry] = slots[slot] & 0xFFFFFFFF
+    return sources[:count], index[len(nodes) :]

@@ -41,7 +41,7 @@ class IdEmbeddings:
         """Return the vectors of nodes that this worker owns."""
         at = nodes.to(self.rows.device) - self.nodes.start
         ask_for(self.rows, at)
-        return self.rows[at, :-1].to(nodes.device)
+        return self.rows[at][:, :-1].contiguous().to(nodes.device)
 
     def attach(self, batch: Batch) -> Batch:
         """Add the vectors as they are now. A batch that is made ahead would hold stale ones."""

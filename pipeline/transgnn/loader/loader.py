@@ -10,18 +10,19 @@ from transgnn.config.spec import LayerSpec, RunSpec
 from transgnn.execution.group import Group
 from transgnn.graph.prepared import Prepared
 from transgnn.kernels.csr import Csr
+from transgnn.kernels.sparse_linear import SparseRows
 from transgnn.kernels.table import Table
-from transgnn.loader.backends import choose_sampler
+from transgnn.loader.backends import PACKAGES, choose_sampler
 from transgnn.loader.batch import Batch, BatchStats, Block, Rows
 from transgnn.loader.devices import CPU, deliver, state_type
 from transgnn.loader.features import features_of
 from transgnn.loader.frontier import Deduplicator, disjoint
 from transgnn.loader.ids import IdEmbeddings
 from transgnn.loader.planner import Plan
-from transgnn.loader.reach import reads_in_place
+from transgnn.loader.reach import GATHER_COST, reads_in_place
 from transgnn.loader.sampler import Sampler
 from transgnn.loader.seeds import Seeds
-from transgnn.loader.sources import Held, ask_for
+from transgnn.loader.sources import Held, ask_for, is_remote
 from transgnn.loader.states import StateCache
 from transgnn.loader.tensors import GraphTensors, rows_on
 from transgnn.loader.tiers import feature_source
@@ -44,13 +45,10 @@ class Loader:
         group: Group,
         ids: IdEmbeddings | None = None,
     ) -> None:
-        self.spec, self.graph, self.device, self.plan, self.ids = (
-            spec,
-            prepared.graph,
-            device,
-            plan,
-            ids,
-        )
+        if spec.loader.backend not in PACKAGES:  # which read whole arrays
+            prepared = prepared.by_rows
+        self.spec, self.graph, self.device = spec, prepared.graph, device
+        self.plan, self.ids = plan, ids
         self.tensors = GraphTensors(prepared, spec, device if plan.tables_on_gpu else CPU)
         self.sampler = Sampler(choose_sampler(spec.loader.backend))
         self._features = {
@@ -62,8 +60,11 @@ class Loader:
         # All the features, for sweeps, which read them in order and so gain nothing from a cache.
         self.x = source.rows if isinstance(source, Held) else rows_on(CPU, prepared.features)
         self._is_whole = isinstance(source, Held) and self.can_read(self.x)
-        self._in_place = (
-            self._is_whole and isinstance(self.x, Tensor) and reads_in_place(spec, self.x.shape[1])
+        self._may_read_in_place = (
+            isinstance(source, Held)
+            and not isinstance(self.x, SparseRows)
+            and self.has_form(self.x)
+            and reads_in_place(spec, self.x.shape[1])
         )
         # Whether a GPU holds all that a batch reads, so that the host need not take part.
         self.is_resident = plan.tables_on_gpu and plan.states_on_gpu and self._is_whole
@@ -74,10 +75,14 @@ class Loader:
             if plan.all_nodes and layer.is_ragged and layer not in self._lasting:
                 self._lasting[layer] = self.block(depth, self.all_nodes())
 
+    def has_form(self, rows: Rows) -> bool:
+        """Whether `rows` have the model's precision and device."""
+        is_typed = isinstance(rows, SparseRows) or rows.dtype == state_type(self.device)
+        return rows.device.type == self.device.type and is_typed
+
     def can_read(self, rows: Rows) -> bool:
         """Whether the model can use `rows` as they are."""
-        is_typed = not isinstance(rows, Tensor) or rows.dtype == state_type(self.device)
-        return rows.device.type == self.device.type and is_typed
+        return self.has_form(rows) and not is_remote(rows)
 
     @property
     def has_fixed_shapes(self) -> bool:
@@ -86,7 +91,7 @@ class Loader:
             layer.needs.fixed_shapes and (self.plan.all_nodes or not layer.is_ragged)
             for layer in self.spec.layers
         )
-        padded = isinstance(self.x, Tensor) or self.x.padded > 0
+        padded = not isinstance(self.x, SparseRows) or self.x.padded > 0
         has_ids = self.ids is None or (self.ids.rows.is_cuda and self.plan.budgets.workers == 1)
         return self.is_resident and layers and padded and has_ids
 
@@ -153,6 +158,15 @@ class Loader:
     def all_nodes(self) -> Tensor:
         return torch.arange(self.graph.num_nodes, dtype=torch.int32, device=self.tensors.device)
 
+    def _in_place(self, block: Block) -> bool:
+        """Whether the first layer is given all nodes' features.
+
+        Owners send them only where a layer may project them all, as it would on one machine.
+        """
+        model, entries = self.spec.model, len(block.table.index)
+        most = len(block.nodes) + GATHER_COST * entries * model.heads / model.hidden
+        return self._may_read_in_place and (self._is_whole or self.graph.num_nodes <= most)
+
     def _sample(
         self, seeds: Seeds, exact: bool, everyone: bool
     ) -> tuple[list[Block], Tensor | None, dict[int, Tensor]]:
@@ -176,11 +190,13 @@ class Loader:
                 stored[depth] = sources[len(nodes) :]
             elif layer.reads == "nothing":
                 pass
-            elif everyone or layer.reads == "everything" or (depth == 0 and self._in_place):
+            elif everyone or layer.reads == "everything" or (depth == 0 and self._in_place(block)):
                 blocks.append(replace(block, targets_first=everyone))
                 nodes, everyone = self.all_nodes() if depth else nodes, True
                 continue
             else:
+                if depth == 0 and self._may_read_in_place:
+                    block = replace(block, stands_for=self.graph.num_nodes)
                 fixed = self.is_resident and table.width
                 nodes, table = (disjoint if fixed else self._deduplicate)(nodes, table)
                 if len(nodes) >= NEARLY_ALL * self.graph.num_nodes:

@@ -22,7 +22,7 @@ from transgnn.loader.reach import reach, seeds_in_step
 from transgnn.loader.sizes import Sizes
 
 USABLE = 0.85  # of a GPU's budget; the allocator's rounding takes the rest
-NODE_BYTES = 40  # in a worker's host memory: the split, the sampler's marks, a cache's order
+NODE_BYTES = 40  # in a worker's host memory, for each node that it lists as an example
 MIN_WORKING = 2**28  # on a GPU, for the chunks of a sweep
 # A step over all nodes needs no wait, which is worth this many bytes, or this factor on a batch.
 CHEAP_STEP, ALL_NODES_FACTOR = 2**29, 4
@@ -94,15 +94,16 @@ class Plan:
             tiers.append(f"sharded over {budgets.workers} workers")
         if self.host_rows:
             tiers.append(f"{size_text(sizes.features * self.host_rows / count)} cached on the host")
+        stored = "with their owners" if sizes.are_spread else "mapped"
         if self.gpu_rows < count:
-            tiers.append("mapped")
+            tiers.append(stored)
         places = {"gpu": "GPU", "host": "host", "disk": "mapped"}
         batch = "a batch" if self.pieces == 1 else f"1/{self.pieces} of a batch"
         rows = (
             (batch, sizes.batch, "host" if budgets.gpu is None else "GPU"),
             ("features", sizes.features, ", ".join(tiers)),
-            ("edges and samples", sizes.tables, "GPU" if self.tables_on_gpu else "mapped"),
-            ("states", sizes.states, "GPU" if self.states_on_gpu else "mapped"),
+            ("edges and samples", sizes.tables, "GPU" if self.tables_on_gpu else stored),
+            ("states", sizes.states, "GPU" if self.states_on_gpu else stored),
             ("id embeddings", sizes.ids, places[self.ids]),
         )
         on_gpu = "" if budgets.gpu is None else f"{size_text(budgets.gpu)} on the GPU, "
@@ -174,9 +175,9 @@ def place(sizes: Sizes, budgets: Budgets, shard: bool | str = "auto") -> Plan:
     all_on_gpu = plan.gpu_rows == count
     # For a GPU, the host holds a batch's features as gathered, and again in pinned memory.
     batch = sizes.batch if budgets.gpu is None else 4 * sizes.gathered * (not all_on_gpu)
-    lists = budgets.sharers * count * NODE_BYTES
+    lists = budgets.sharers * sizes.listed * NODE_BYTES
     _require(
-        "memory.host", budgets.host, lists, "run fewer train.workers on a machine", "this graph"
+        "memory.host", budgets.host, lists, "run fewer train.workers on a machine", "the labels"
     )
     _require("memory.host", budgets.host, lists + budgets.sharers * batch, SMALLER_BATCH)
     room = budgets.host - lists - budgets.sharers * batch
@@ -184,6 +185,9 @@ def place(sizes: Sizes, budgets: Budgets, shard: bool | str = "auto") -> Plan:
         in_memory = 2 * sizes.ids * budgets.sharers <= room
         plan = replace(plan, ids="host" if in_memory else "disk")
         room -= sizes.ids * budgets.sharers * in_memory
+
+    if sizes.are_spread:  # what is asked for often is kept as it comes
+        return plan
 
     # A map is in memory once for a whole machine, so while there is room, it beats any copy.
     others = sizes.tables * (not plan.tables_on_gpu) + sizes.states * (not plan.states_on_gpu)
@@ -211,7 +215,7 @@ def _on_gpu(plan: Plan, budget: int) -> Plan:
         room -= size * taken[-1]
     rows = sizes.num_nodes
     if sizes.gpu_features > room:
-        rows = max(room - 4 * rows, 0) * rows // sizes.gpu_features  # 4 bytes find a node's row
+        rows = max(room, 0) * rows // (sizes.gpu_features + 4 * rows)  # 4 bytes name its node
     tables, states, ids = taken
     return replace(
         plan,

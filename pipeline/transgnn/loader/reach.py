@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from transgnn.config.spec import LayerSpec, RunSpec
 
+GATHER_COST = 8  # of a multiplication in the attention kernel, beside one in a matrix product
+
 
 class Reach(NamedTuple):
     targets: int

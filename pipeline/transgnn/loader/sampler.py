@@ -28,8 +28,8 @@ class Sampler:
 
         Beside it comes each entry's place in `lists`, or -1. Each `depth` has its own draws.
         """
-        first = lists.ptr[nodes]
-        length = lists.ptr[nodes + 1] - first
+        first, last = lists.bounds(nodes)
+        length = last - first
         fanout, k = layer.fanout, len(lists.indices) // (len(lists.ptr) - 1)
         takes_all, sums = fanout < 0, lists.weight_sums
         if layer.reads == "samples" and (takes_all or fanout >= k):
@@ -39,6 +39,12 @@ class Sampler:
             ask_for(lists.indices, first, first + length.clamp(max=READ_AHEAD))
         if fanout < 0:
             table, places = _whole_rows(lists, nodes, first, length)
+        elif takes_all:
+            places = first[:, None] + torch.arange(-1, k, device=nodes.device)
+            places[:, 0] = -1
+            ids = values_at(lists.indices, places, -1)
+            ids[:, 0] = nodes
+            table, places = Table.of(ids), places.view(-1)
         elif sums is not None:
             ids, places = draw_weighted(lists.ptr, lists.indices, sums, nodes, fanout, key, depth)
             table, places = Table.of(ids), places.view(-1)
@@ -79,6 +85,9 @@ def _whole_rows(lists: Csr, nodes: Tensor, first: Tensor, length: Tensor) -> tup
     places = (first - 1 - ptr[:-1]).repeat_interleave(length + 1)
     places += torch.arange(len(places), device=places.device)
     places[ptr[:-1]] = -1
-    ids = values_at(lists.indices, places, -1)
+    if lists.is_whole:
+        ids = values_at(lists.indices, places, -1)
+    else:  # asked for by rows, and not by entries
+        ids = nodes.new_empty(len(places)).masked_scatter_(places >= 0, lists.entries(nodes)[1])
     ids[ptr[:-1]] = nodes
     return Table(ids, ptr), places

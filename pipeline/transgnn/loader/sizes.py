@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from transgnn.config.registry import load
 from transgnn.config.spec import RunSpec
+from transgnn.execution.shards import shards
 from transgnn.graph.split import Split
 from transgnn.graph.store import Graph
 from transgnn.kernels.attend_chunks import CHUNK_BYTES
 from transgnn.kernels.sparse_linear import padded_length
+from transgnn.loader.backends import PACKAGES
 from transgnn.loader.features import features_of
 from transgnn.loader.reach import reach, reads_in_place, seeds_in_step
 from transgnn.preprocess.encodings.encoding import encoding_of
@@ -26,6 +30,8 @@ class Sizes:
     batch: int  # an estimate of a step's peak, with the weights and their optimizer's state
     gathered: int  # the features of a batch
     if_cached: int = 0  # what a batch takes beyond `batch` where the features do not fit
+    listed: int = 0  # nodes that a worker lists: its examples, or all to draw their split
+    are_spread: bool = False  # the store's arrays stay with their owners
 
     @staticmethod
     def of(
@@ -53,7 +59,7 @@ class Sizes:
         batch += 17 * examples * min(spec.task.negatives, count)  # their scores, and their mask
         gathered = rows * on_device // count
         if on_gpu and graph.facts.sparse:
-            gathered = max(gathered, rows * 8 * padded_length(graph.folder.array("feature_ptr")))
+            gathered = max(gathered, rows * 8 * padded_length(graph.by_rows.array("feature_ptr")))
         copies = gathered * (3 + 2 * bool(spec.model.input_dropout)) // 2
         # On a CPU, a map of float32 is read as it is, unless a cache or shards come between.
         is_mapped = not (on_gpu or graph.facts.sparse) and features == on_device
@@ -68,7 +74,17 @@ class Sizes:
             batch=batch + copies * (not in_place),
             gathered=gathered,
             if_cached=copies * in_place,
+            listed=_listed(spec, graph),
+            are_spread=graph.is_spread and spec.loader.backend not in PACKAGES,
         )
+
+
+def _listed(spec: RunSpec, graph: Graph) -> int:
+    if graph.facts.held_out is not None:
+        return 0
+    if not graph.folder.has_array("split"):
+        return graph.num_nodes
+    return sum(graph.count(part, spec.seed) for part in (Split.TRAIN, Split.VAL))
 
 
 def _tables(spec: RunSpec, graph: Graph) -> int:
@@ -97,9 +113,11 @@ def _batch(
     """
     model, count = spec.model, graph.num_nodes
     hidden, width = model.hidden, graph.facts.num_features or WIDTH
-    degree = graph.incoming.degree().astype("f8") if -1 in spec.loader.fanout else None
-    # A neighbour is reached in proportion to its own degree.
-    typical = count if degree is None else degree @ degree / max(degree.sum(), 1)
+    typical: float = count
+    if -1 in spec.loader.fanout:  # a neighbour is reached in proportion to its own degree
+        ptr = graph.by_rows.incoming.ptr
+        degrees = (np.diff(ptr[x.start : x.stop + 1]).astype("f8") for x in shards(count))
+        typical = sum(degree @ degree for degree in degrees) / max(graph.facts.num_edges, 1)
     values = listed = weights = chunk = 0
     layers = list(reach(spec, count, seeds, typical))
     for at, (layer, size) in enumerate(layers):

@@ -5,12 +5,14 @@ from typing import Protocol
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from transgnn.execution.exchange import Channel
 from transgnn.kernels.read_ahead import read_ahead
 from transgnn.kernels.sparse_linear import SparseRows
 from transgnn.loader.batch import BatchStats, Rows, count_hits
 from transgnn.loader.devices import deliver
+from transgnn.loader.remote import Remote
 
 FILL_ROWS = 2**14  # fetched at a time when a cache is filled
 
@@ -23,13 +25,18 @@ class Source(Protocol):
 
 def ask_for(array: Tensor, starts: Tensor, stops: Tensor | None = None) -> None:
     """Start to read those rows from disk, if that is where they are."""
-    if array.is_cpu and array.numel():
+    if isinstance(array, Tensor) and array.is_cpu and array.numel():
         raw = array.view(len(array), -1).view(torch.uint8).numpy()
         read_ahead(raw, starts.numpy(), None if stops is None else stops.numpy())
 
 
+def is_remote(rows: Rows) -> bool:
+    parts = (rows.ptr, rows.indices, rows.values) if isinstance(rows, SparseRows) else (rows,)
+    return any(isinstance(part, Remote) for part in parts)
+
+
 class Held:
-    """All rows in one place: on a GPU, in host memory, or in a map of a file."""
+    """All rows in one place: on a GPU, in host memory, in a map of a file, or with their owners."""
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
@@ -39,7 +46,7 @@ class Held:
         if isinstance(rows, Tensor):
             ask_for(rows, nodes)
             return rows.index_select(0, nodes)
-        if nodes.is_cpu:
+        if nodes.is_cpu and not is_remote(rows):
             for entries in (rows.indices, rows.values):
                 ask_for(entries, rows.ptr[nodes], rows.ptr[nodes + 1])
         return rows[nodes]
@@ -53,14 +60,14 @@ class Cached:
     ) -> None:
         self.name, self.below, self.device = name, below, device
         nodes = nodes.int().sort().values
-        self.slot = torch.full((num_nodes,), -1, dtype=torch.int32, device=device)
-        self.slot[nodes.to(device)] = torch.arange(len(nodes), dtype=torch.int32, device=device)
+        self.nodes = functional.pad(nodes, (0, 1), value=num_nodes).to(device)
         pieces = (self._fetch(some, {}) for some in nodes.split(FILL_ROWS))
         self.rows = joined(pieces, len(nodes))
 
     def gather(self, nodes: Tensor, stats: BatchStats) -> Rows:
         nodes = nodes.to(self.device)
-        slots = self.slot[nodes]
+        slots = torch.searchsorted(self.nodes, nodes.int())
+        slots = torch.where(self.nodes[slots] == nodes, slots, -1)
         missed = (slots < 0).nonzero()[:, 0]
         count_hits(stats, self.name, len(nodes) - len(missed), len(nodes))
         fetched = self._fetch(nodes[missed], stats)

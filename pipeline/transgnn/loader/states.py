@@ -1,5 +1,7 @@
 """What the last refresh left for training to read."""
 
+from typing import Any
+
 from torch import Tensor
 
 from transgnn.kernels.csr import Csr
@@ -13,6 +15,8 @@ class StateCache:
         self.in_place = in_place
         self.samples: dict[int, Csr] = {}
         self.states: dict[int, Tensor] = {}
+        self.tables: dict[int, list[Tensor]] = {}  # that those were made from
+        self.shelf: Any = None  # where sweeps put their tables, if not with each worker
 
     def keep_states(self, layer: int, states: Tensor) -> None:
         if self.in_place and layer in self.states:

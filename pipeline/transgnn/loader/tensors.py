@@ -1,6 +1,7 @@
-"""A prepared graph's tables as tensors: maps of the store, or copies on a GPU."""
+"""A prepared graph's tables as tensors: maps of the store, copies on a GPU, or `Remote`."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,21 +12,23 @@ from transgnn.graph.features import Features, SparseFeatures
 from transgnn.graph.prepared import Prepared
 from transgnn.kernels.csr import Csr
 from transgnn.kernels.sparse_linear import SparseRows, padded_length
-from transgnn.kernels.table import as_tensor
 from transgnn.loader.batch import Rows
 from transgnn.loader.devices import CPU, deliver
+from transgnn.loader.remote import Steps, tensor_of
 from transgnn.loader.sources import FILL_ROWS, joined
+
+MOST_POINTERS = 2**20  # of the samples' lists that are kept on a host
 
 
 def rows_on(device: torch.device, x: Features) -> Rows:
     """Return features or states as they are on the CPU, or copied to a GPU in its precision."""
     if isinstance(x, SparseFeatures):
-        ptr, indices, values = map(as_tensor, (x.ptr, x.indices, x.values))
+        ptr, indices, values = map(tensor_of, (x.ptr, x.indices, x.values))
         padded = 0 if device == CPU else padded_length(x.ptr)
         return SparseRows(ptr, indices, values, x.width, padded).to(device)
     if device == CPU:
-        return as_tensor(x)
-    return joined((deliver(part, device) for part in as_tensor(x).split(FILL_ROWS)), len(x))
+        return tensor_of(x)
+    return joined((deliver(part, device) for part in tensor_of(x).split(FILL_ROWS)), len(x))
 
 
 class GraphTensors:
@@ -46,7 +49,7 @@ class GraphTensors:
         self.encodings = [self.put(prepared.array(kind, "values")) for kind in spec.encodings]
 
     def put(self, array: np.ndarray) -> Tensor:
-        return as_tensor(array).to(self.device)
+        return tensor_of(array).to(self.device)
 
     @cached_property
     def outgoing(self) -> Csr:
@@ -61,10 +64,14 @@ class GraphTensors:
         return to, away
 
     def lists_of(self, samples: Tensor, hops: Tensor | None) -> Csr:
-        flat = None if hops is None else hops.view(-1)
-        return Csr(self._sample_ptr, samples.reshape(-1), hops=flat)
+        return Csr(
+            self._sample_ptr, samples.flatten(), hops=None if hops is None else hops.flatten()
+        )
 
     @cached_property
-    def _sample_ptr(self) -> Tensor:
+    def _sample_ptr(self) -> Any:
         assert self.samples is not None
-        return torch.arange(len(self.samples) + 1, device=self.device).mul_(self.samples.shape[1])
+        count, k = self.samples.shape
+        if self.device == CPU and (count > MOST_POINTERS or not isinstance(self.samples, Tensor)):
+            return Steps(count, k)
+        return torch.arange(count + 1, device=self.device).mul_(k)

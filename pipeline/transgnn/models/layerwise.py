@@ -10,17 +10,18 @@ ones. The caller decides where the tables live and who computes which range.
 | samples, hops | the last sample update; absent while the offline ones hold |
 """
 
-from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from transgnn.execution.ahead import ahead
 from transgnn.execution.shards import ranges
 from transgnn.loader.batch import Block, Rows
-from transgnn.loader.devices import deliver, mixed_precision, state_type
+from transgnn.loader.devices import CPU, deliver, mixed_precision, state_type
 from transgnn.loader.loader import Loader
 from transgnn.loader.sources import Held, ask_for
 from transgnn.loader.updates import update
@@ -91,32 +92,52 @@ def run_pass(
         yield from update(loader, tables["x"], tables.get("samples"), shard)
         return
     layer, bypass, device = encoder.layers[now.layer], encoder.bypass, loader.device
-    for chunk in _chunks(loader, now, shard, exact):
+    projects = layer.conv is not None and now.does == "project"
+
+    def read(chunk: range) -> tuple[Any, ...]:
+        if projects:
+            return (deliver(tables.get("x", loader.x)[chunk.start : chunk.stop], device),)
+        nodes = torch.arange(chunk.start, chunk.stop, dtype=torch.int32, device=device)
+        block = block_of(loader, now.layer, tables, nodes, exact)
+        return chunk, nodes, block, inputs(loader, now.layer, tables, block)
+
+    chunks = map(read, _chunks(loader, now, shard, exact))
+    # The next chunk's rows come from their owners meanwhile.
+    for found in ahead(chunks) if loader.graph.is_spread and device == CPU else chunks:
         with mixed_precision(device):
-            if layer.conv is not None and now.does == "project":
-                x = tables.get("x", loader.x)[chunk.start : chunk.stop]
-                made = {"projected": layer.conv.project(deliver(x, device))}
+            if layer.conv is not None and projects:
+                made = {"projected": layer.conv.project(*found)}
             else:
-                nodes = torch.arange(chunk.start, chunk.stop, dtype=torch.int32, device=device)
-                block = block_of(loader, now.layer, tables, nodes, exact)
-                h = layer.combine(*inputs(loader, now.layer, tables, block))
+                chunk, nodes, block, arguments = found
+                h = layer.combine(*arguments)
                 if now.layer == 0:
                     ids = loader.ids.own(nodes) if loader.ids else None
                     h = encoder.join(h, loader.encodings_of(nodes), ids)
                 if bypass is not None and layer is encoder.layers[-1]:
                     h = bypass.blend(h, bypass.of_nodes(loader, chunk, block))
                 made = {"x": h.to(state_type(device))}
+        del found
         yield made
 
 
+def shard_rows(made: Iterable[Mapping[str, Tensor]]) -> dict[str, np.ndarray]:
+    """Return what `run_pass` yields, as it is stored."""
+    chunks = [{name: rows.cpu() for name, rows in chunk.items()} for chunk in made]
+    joined = {name: torch.cat([chunk[name] for chunk in chunks]) for name in chunks[0]}
+    return {name: (t.float() if t.is_floating_point() else t).numpy() for name, t in joined.items()}
+
+
 def _chunks(loader: Loader, now: Pass, shard: range, exact: bool) -> Iterator[range]:
-    """Cut `shard` by its states and entries. The attention keeps no row for an entry."""
+    """Cut `shard` by its states and entries. The attention keeps no row for an entry.
+
+    Rounding follows the cuts, so they do not depend on whether the arrays have owners.
+    """
     spec = loader.spec
     layer, model = spec.layers[now.layer], spec.model
     features = loader.tensors.prepared.features.shape[1]
     per_node = model.hidden * model.heads + features
     per_entry = VALUES_PER_ENTRY
-    if not (loader.plan.states_on_gpu or loader.can_read(loader.x)):
+    if not (loader.plan.states_on_gpu or loader.has_form(loader.x)):
         per_entry += model.hidden  # the rows are gathered
     if spec.branch and spec.branch.needs.reads == "samples" and now.layer == len(spec.layers) - 1:
         per_entry += features + model.hidden
@@ -125,14 +146,9 @@ def _chunks(loader: Loader, now: Pass, shard: range, exact: bool) -> Iterator[ra
         width = {"samples": spec.samples.k, "neighbours": layer.fanout}.get(layer.reads, 0)
         yield from ranges(shard, max(values // (per_node + width * per_entry), 1))
         return
-    ptr = loader.graph.incoming.ptr
-
-    def cost(node: int) -> int:
-        """Of all nodes before this one."""
-        return node * per_node + int(ptr[node]) * per_entry
-
     while shard:
-        stops = range(shard.start + 1, shard.stop + 1)
-        count = max(bisect_right(stops, cost(shard.start) + values, key=cost), 1)
+        ptr = loader.graph.incoming.ptr[shard.start : shard.start + values // per_node + 2]
+        costs = np.arange(len(ptr)) * per_node + (ptr - ptr[0]) * per_entry
+        count = min(max(int(costs.searchsorted(values, "right")) - 1, 1), len(shard))
         yield shard[:count]
         shard = shard[count:]

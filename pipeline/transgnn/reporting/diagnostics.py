@@ -1,5 +1,6 @@
 """Measure what the report shows beyond the metrics, on bounded parts of the graph."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from transgnn.models.model import SavedModel
 from transgnn.reporting.projection import two_dimensions
 from transgnn.storage.artifact import FORMATS
 from transgnn.storage.folder import Folder
+from transgnn.storage.spread import spread
 from transgnn.tasks.classification import Classification
-from transgnn.tasks.edges import at_most
+from transgnn.tasks.edges import at_most, some_of
 
 MAP_NODES, MEASURED_NODES = 1000, 20_000
 MAX_GROUPS = 10  # classes or types that are told apart; the rarer ones are shown as one
@@ -20,11 +22,12 @@ MAX_TEXT = 40
 
 
 def diagnose(saved: SavedModel, outputs: Folder) -> dict[str, Any]:
-    graph, x = saved.prepared.graph, outputs.array("x")
-    facts, nodes = graph.facts, at_most(MAP_NODES, np.arange(graph.num_nodes))
+    saved = replace(saved, prepared=saved.prepared.by_rows)
+    graph, x = saved.prepared.graph, spread(outputs, "x")
+    facts, nodes = graph.facts, some_of(MAP_NODES, graph.num_nodes)
     names, groups = _groups(graph, nodes)
     points = two_dimensions(x[nodes]).round(3).tolist()
-    ids = map(_short, graph.ids().take(nodes).to_pylist())
+    ids = map(_short, graph.ids_of(nodes).to_pylist())
     return {
         "format": FORMATS["diagnostics"],
         "task": saved.spec.task.kind,
@@ -91,9 +94,7 @@ def _confusion(saved: SavedModel, x: np.ndarray) -> dict[str, Any] | None:
 
 def _samples(saved: SavedModel) -> dict[str, Any]:
     prepared, graph = saved.prepared, saved.prepared.graph
-    nodes = at_most(
-        MEASURED_NODES * 16 // max(saved.spec.samples.k, 16), np.arange(graph.num_nodes)
-    )
+    nodes = some_of(MEASURED_NODES * 16 // max(saved.spec.samples.k, 16), graph.num_nodes)
     samples, found = prepared.array("samples")[nodes], dict[str, Any]()
     row, rank = (samples >= 0).nonzero()
     if "hops" in prepared.parts and len(row):

@@ -13,7 +13,7 @@ from transgnn.errors import InputError
 from transgnn.monitor.memory import measuring
 from transgnn.monitor.progress import say, warn
 from transgnn.storage import audit
-from transgnn.storage.checksums import checksums
+from transgnn.storage.checksums import all_checksums
 from transgnn.storage.folder import PARTS, Damaged, Folder
 from transgnn.storage.lock import locked
 
@@ -112,8 +112,8 @@ def build(
         seconds = time.monotonic() - started
         files = [name for name in folder.stamps() if not name.startswith(f"{SCRATCH}/")]
         # A part's checksum is in its array's index, and is checked by whoever fetches it.
-        parts = {name for name in files if f"{PARTS}/" in name and name.endswith(".npy")}
-        files = [name for name in files if name not in parts]
+        parts = {name for name in files if f"{PARTS}/" in name}
+        files = [name for name in files if not (name in parts and name.endswith(".npy"))]
         manifest = {
             "kind": kind,
             "format": max(FORMATS.get(kind, 1), IN_PARTS if parts else 1),
@@ -123,7 +123,7 @@ def build(
             "seconds": seconds,
             "peak_bytes": memory.bytes,
             "files": {name: folder.size(name) for name in folder.names() if name != SCRATCH},
-            "checksums": audit.in_a_task(partial(checksums, folder, files)),
+            "checksums": all_checksums(folder, files),
         }
         folder.write_json(MANIFEST, manifest)
         folder.remove(SCRATCH)
@@ -181,7 +181,7 @@ def _opened(folder: Folder, manifest: dict[str, Any]) -> Artifact:
 
 def _verify(folder: Folder, manifest: dict[str, Any]) -> bool:
     recorded = manifest["checksums"]
-    found = audit.in_a_task(partial(checksums, folder, recorded.keys() & folder.stamps()))
+    found = all_checksums(folder, recorded.keys() & folder.stamps())
     if not (changed := [name for name in recorded if found.get(name) != recorded[name]]):
         return True
     # A model is only refused, and may lie where no lock can be written.

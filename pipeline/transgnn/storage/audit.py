@@ -3,7 +3,7 @@
 They read whole files. So they wait for new work, and a run that is up to date makes none.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from transgnn.storage.folder import Folder
 
 Result = TypeVar("Result")
+Calls = Callable[[Sequence[Callable[[], Any]]], list[Any]]  # runs each as a task
 
 
 class Discarded(Exception):
@@ -20,7 +21,7 @@ class Discarded(Exception):
 
 @dataclass
 class Audit:
-    call: Callable[[Callable[[], Any]], Any]  # runs a task
+    call: Calls
     owed: dict[object, Callable[[], bool]] = field(default_factory=dict)
     passed: set[object] = field(default_factory=set)
 
@@ -29,7 +30,7 @@ _current: ContextVar[Audit | None] = ContextVar("audit", default=None)
 
 
 @contextmanager
-def auditing(call: Callable[[Callable[[], Any]], Any]) -> Iterator[None]:
+def auditing(call: Calls) -> Iterator[None]:
     token = _current.set(Audit(call))
     try:
         yield
@@ -39,7 +40,11 @@ def auditing(call: Callable[[Callable[[], Any]], Any]) -> Iterator[None]:
 
 def in_a_task(work: Callable[[], Result]) -> Result:
     """Run work that reads stored arrays, which must not go through a cluster's head."""
-    return audit.call(work) if (audit := _current.get()) else work()
+    return in_tasks([work])[0]
+
+
+def in_tasks(works: Sequence[Callable[[], Result]]) -> list[Result]:
+    return audit.call(works) if (audit := _current.get()) else [work() for work in works]
 
 
 def reading(folder: Folder, work: Callable[[], Result]) -> Result:

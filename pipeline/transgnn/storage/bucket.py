@@ -72,7 +72,7 @@ class Bucket:
         if start == stop:  # which a server would read as no range at all
             return b""
         with reaching(url) as (files, path):
-            return files.cat_file(path, start or (stop and 0), stop)
+            return files.cat_file(path, start=start if stop else start or None, end=stop)
 
     def local(self, url: str) -> Path:
         for attempt in range(FETCH_ATTEMPTS):

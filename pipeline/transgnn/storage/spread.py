@@ -4,8 +4,9 @@ import math
 import resource
 import threading
 from contextlib import suppress
-from functools import lru_cache, partial
-from typing import Any
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
+from typing import Any, Literal
 
 import numpy as np
 from numpy import ndarray
@@ -39,8 +40,8 @@ class Spread:
         raise TypeError("a spread array is read by rows, and `Folder.array` maps a whole one")
 
     def __getitem__(self, rows: Any) -> ndarray:
-        if isinstance(rows, slice):
-            span = range(len(self))[rows]
+        if isinstance(rows, slice | range):
+            span = range(len(self))[rows] if isinstance(rows, slice) else rows
             if span.step == 1:
                 return self.spans(np.array([span.start]), np.array([span.start + len(span)]))
             rows = np.arange(span.start, span.stop, span.step)
@@ -62,6 +63,26 @@ class Spread:
             bounds = (bounds - self.starts[at]).clip(0, self.parts[at].shape[0])
             requests[at] = self.parts[at], bounds
         return self._joined(owners.ask(_spans, requests))
+
+    def searchsorted(self, values: ndarray, side: Literal["left", "right"] = "left") -> ndarray:
+        """As NumPy's, for a sorted array."""
+        filled = np.flatnonzero(np.diff(self.starts))
+        flat, firsts = np.reshape(values, -1), self[self.starts[filled]]
+        which = filled[(firsts.searchsorted(flat, side) - 1).clip(0)]
+        order = which.argsort(kind="stable")
+        cuts = which[order].searchsorted(np.arange(len(self.starts)))
+        requests = {
+            at: (self.parts[at], flat[order[cuts[at] : cuts[at + 1]]], side)
+            for at in np.flatnonzero(np.diff(cuts)).tolist()
+        }
+        found = self.starts[which]
+        for at, places in owners.ask(_places, requests).items():
+            found[order[cuts[at] : cuts[at + 1]]] += places
+        return found.reshape(np.shape(values))
+
+    @cached_property
+    def flattened(self) -> "Spread":
+        return Spread(tuple(replace(x, shape=(math.prod(x.shape),)) for x in self.parts))
 
     def _fetch(self, rows: ndarray) -> ndarray:
         cuts, requests = np.searchsorted(rows, self.starts), {}
@@ -137,6 +158,10 @@ def _drop(folder: Folder) -> None:
 
 def _rows(request: tuple[Part, ndarray]) -> ndarray:
     return kept(request[0]).take(request[1], 0)
+
+
+def _places(request: tuple[Part, ndarray, Any]) -> ndarray:
+    return kept(request[0]).searchsorted(*request[1:])
 
 
 def _spans(request: tuple[Part, ndarray]) -> ndarray:

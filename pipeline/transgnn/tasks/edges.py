@@ -42,6 +42,11 @@ class EdgeTask(Task):
 
 def at_most(count: int, of: np.ndarray) -> np.ndarray:
     """Return all of `of`, or the same random part of it each time, in order."""
-    if len(of) <= count:
-        return of
-    return of[np.sort(np.random.default_rng(0).choice(len(of), count, replace=False))]
+    return of if len(of) <= count else of[some_of(count, len(of))]
+
+
+def some_of(count: int, total: int) -> np.ndarray:
+    """Like `at_most`, of the numbers below `total`."""
+    if total <= count:
+        return np.arange(total)
+    return np.sort(np.random.default_rng(0).choice(total, count, replace=False))

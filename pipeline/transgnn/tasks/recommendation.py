@@ -7,10 +7,10 @@ from torch import Tensor
 
 from transgnn.config.spec import TaskSpec
 from transgnn.execution.shards import ranges
-from transgnn.graph.features import positions
 from transgnn.graph.split import Split
-from transgnn.graph.store import Adjacency, Graph, GraphFacts
+from transgnn.graph.store import Graph, GraphFacts
 from transgnn.kernels.ranking import States, best
+from transgnn.storage.spread import entries
 from transgnn.tasks.edges import EdgeTask, at_most
 
 MAX_PAIRS, QUICK_PAIRS = 2**35, 2**29  # of a user and an item that are scored
@@ -49,13 +49,16 @@ class Recommendation(EdgeTask):
         if not len(users):
             return {}
         also_seen = graph.held_out(Split.VAL)[: None if part == Split.TEST else 0]
-        seen, wanted = _rows(also_seen, graph.num_nodes), _rows(edges, graph.num_nodes)
+        edges, also_seen = (
+            np.asfortranarray(edges),
+            np.asfortranarray(also_seen),
+        )  # to search them
         recall, ndcg, states = 0.0, 0.0, None if embeddings is None else States(embeddings)
         gains = 1 / np.log2(np.arange(k) + 2)
         for chunk in ranges(range(len(users)), USERS_AT_ONCE):
             some = users[chunk]
-            found = best_items(graph, states, self.item_length, some, k, seen)
-            row, item = _entries(wanted, some)
+            found = best_items(graph, states, self.item_length, some, k, also_seen)
+            row, item = _pairs_of(edges, some)
             keys = (np.arange(len(some))[:, None] << 32) + found
             hits, counts = np.isin(keys, (row << 32) + item), np.bincount(row)
             recall += (hits.sum(1) / counts).sum()
@@ -69,13 +72,18 @@ def best_items(
     power: float,
     users: ndarray,
     k: int,
-    also_seen: Adjacency,
+    also_seen: ndarray,
 ) -> ndarray:
     """Return [users, k] unseen items, by their scores or popularity; ties go by id, -1 pads."""
-    seen = [_entries(edges, users) for edges in (graph.incoming, also_seen)]
+    known = graph.incoming.rows(users)
+    seen = [
+        (np.arange(len(users)).repeat(known.degree()), known.indices),
+        _pairs_of(also_seen, users),
+    ]
     device = torch.device("cpu") if states is None else states.rows.device
     row, item = (torch.from_numpy(np.concatenate(x)).to(device) for x in zip(*seen, strict=True))
     asked = torch.tensor(users, device=device)
+    queries = asked if states is None else states.rows[asked].float()
     found = asked.new_empty(len(users), 0, dtype=torch.int32)
     top = torch.empty_like(found, dtype=torch.float32)
     for items in ranges(graph.ends[1], ITEMS_AT_ONCE):
@@ -84,8 +92,8 @@ def best_items(
             degree = np.diff(graph.incoming.ptr[items.start : items.stop + 1])
             scores = torch.tensor(degree, dtype=torch.float32).repeat(len(users), 1)
         else:  # a user's own length changes no order
-            rows = states.rows[span].float() * states.lengths[span, None] ** (power - 1)
-            scores = states.rows[asked].float() @ rows.T
+            some = States(states.rows[span])
+            scores = queries @ (some.rows.float() * some.lengths[:, None] ** (power - 1)).T
         # The column after the last takes the seen items of other chunks.
         scores = torch.cat([top, scores, scores[:, :1]], 1)
         is_here = (item >= items.start) & (item < items.stop)
@@ -97,11 +105,7 @@ def best_items(
     return found.cpu().numpy()
 
 
-def _rows(edges: ndarray, num_nodes: int) -> Adjacency:
-    return Adjacency(np.searchsorted(edges[:, 0], np.arange(num_nodes + 1)), edges[:, 1])
-
-
-def _entries(edges: Adjacency, users: ndarray) -> tuple[ndarray, ndarray]:
-    """Return the position in `users` and the item of each of their edges."""
-    ptr, at = positions(edges.ptr, users)
-    return np.arange(len(users)).repeat(np.diff(ptr)), edges.indices[at]
+def _pairs_of(edges: ndarray, users: ndarray) -> tuple[ndarray, ndarray]:
+    """Return the position in `users` and the item of each of their edges, which are sorted."""
+    starts, stops = (np.searchsorted(edges[:, 0], users, side) for side in ("left", "right"))
+    return np.arange(len(users)).repeat(stops - starts), entries(edges[:, 1], starts, stops)

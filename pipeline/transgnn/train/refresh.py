@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -25,6 +26,10 @@ def refresh(encoder: Encoder, loader: Loader, group: Group) -> None:
     """Sweep over the graph with the training fanouts, and give `loader` the results."""
     last = max(at for at, layer in enumerate(loader.spec.layers) if layer.is_refreshed)
     for depth, tables in enumerate(sweep(encoder, loader, group, exact=False)):
+        if loader.cache.shelf:
+            names = ["x"] * loader.spec.layers[depth].stored
+            names += ["samples", "hops"] * loader.spec.layers[depth].updates
+            loader.cache.tables[depth] = [tables[name] for name in names if name in tables]
         if loader.spec.layers[depth].stored:
             loader.cache.keep_states(depth, tables["x"])
         if loader.spec.layers[depth].updates:
@@ -51,6 +56,8 @@ def sweep(encoder: Encoder, loader: Loader, group: Group, exact: bool) -> Iterat
         for name in tables.keys() - now.following(tables):
             del tables[name]
         tables |= made
+        if shelf := loader.cache.shelf:
+            shelf.keep_only([*tables.values(), *chain(*loader.cache.tables.values())])
     yield tables
 
 
@@ -64,8 +71,11 @@ def _whole_pass(
         home = loader.tensors.device
         if update_device(loader) == CPU:
             tables = {name: _on_host(table) for name, table in tables.items()}
+    chunks = run_pass(encoder, loader, now, tables, group.part(num_nodes), exact)
+    if shelf := loader.cache.shelf:
+        return {name: table.to(home) for name, table in shelf.fill(chunks, num_nodes).items()}
     at = group.part(num_nodes).start
-    for rows in run_pass(encoder, loader, now, tables, group.part(num_nodes), exact):
+    for rows in chunks:
         for name, part in rows.items():
             if name not in made:
                 made[name] = _empty((num_nodes, *part.shape[1:]), part.dtype, home)
@@ -88,7 +98,7 @@ def _whole_pass(
 
 def _on_host(table: Tensor) -> Tensor:
     """Return the table as numba reads it."""
-    dtype = torch.float32 if table.is_floating_point() else table.dtype
+    dtype = torch.float32 if table.dtype.is_floating_point else table.dtype
     if table.is_cpu and table.dtype == dtype:
         return table
     copy = _empty(table.shape, dtype, CPU)

@@ -37,6 +37,7 @@ from transgnn.train.checkpoint import (
     write_checkpoint,
 )
 from transgnn.train.refresh import needs_refresh, refresh
+from transgnn.train.shelf import Shelf
 from transgnn.train.step import TrainStep
 from transgnn.train.validation import Validation, selection_key
 
@@ -47,7 +48,7 @@ class Trainer:
     def __init__(self, spec: RunSpec, seen: Prepared, whole: Prepared, group: Group) -> None:
         """Training reads `seen` and validation reads `whole`. They differ if it is inductive."""
         self.spec, self.group = spec, group
-        device, graph = choose_device(spec.train.device), seen.graph
+        device, graph = choose_device(spec.train.device), seen.graph.by_rows
         budgets = Budgets.measure(spec, device, group, graphs=1 if whole == seen else 2)
 
         def loader_for(prepared: Prepared) -> Loader:
@@ -91,6 +92,9 @@ class Trainer:
     def start(self, folder: Folder, start: Folder | None = None) -> None:
         """Begin afresh or with the model in `start`; go on from any checkpoint in `folder`."""
         saved, ids = read_checkpoint(folder), self.loader.ids
+        for at, loader in enumerate(dict.fromkeys([self.loader, self.validate.loader])):
+            if loader.plan.sizes.are_spread and folder.is_remote and not loader.plan.states_on_gpu:
+                loader.cache.shelf = Shelf(folder / f"sweeps-{at}", self.group)
         if start:
             self._adopt(start)
         if saved and saved.refreshed:

@@ -1,6 +1,7 @@
 """Start no work on a stored result that is damaged."""
 
 from collections.abc import Callable, Iterator, Sequence
+from operator import call
 from typing import TypeVar
 
 from transgnn.errors import InputError, RunError
@@ -32,11 +33,14 @@ class Checked(Executor):
         self._verify("train")
         self._inner.train(work)
 
-    def read(self, work: Callable[[], Result]) -> Result:
-        """Run a task that only reads. It takes no GPU, nor ingest's node once ingest is over."""
+    def read(self, works: Sequence[Callable[[], Result]]) -> list[Result]:
+        """Run tasks that only read. They take no GPU, nor ingest's node once ingest is over."""
         if isinstance(self._inner, Deferred):  # it would start a Ray on this very machine
-            return work()
-        return self._inner.call(self._reader, work)
+            return [work() for work in works]
+        if len(works) == 1:
+            return [self._inner.call(self._reader, works[0])]
+        results = dict(self._inner.map(self._reader, call, works))
+        return [results[work] for work in works]
 
     def _verify(self, stage: str) -> None:
         self._reader = "ingest" if stage == "ingest" else "preprocess"

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from transgnn.execution.shards import shards
 from transgnn.graph.store import Graph
 from transgnn.monitor.progress import say, warn
 from transgnn.reporting.files import DIAGNOSTICS
@@ -131,7 +132,11 @@ def _warn_of_unlearned(run: Pipeline) -> None:
 
 
 def _isolated(graph: Graph) -> int:
-    return int((graph.incoming.degree() + graph.outgoing.degree() == 0).sum())
+    graph, count = graph.by_rows, 0
+    for shard in shards(graph.num_nodes):
+        (a, b), (c, d) = graph.incoming.bounds(shard), graph.outgoing.bounds(shard)
+        count += int(((a == b) & (c == d)).sum())
+    return count
 
 
 def _diagnostics(run: Pipeline) -> dict[str, Any]:

@@ -11,12 +11,10 @@ from transgnn.kernels.attend_gpu import MAX_TRITON_WIDTH
 from transgnn.kernels.dropout import dropout
 from transgnn.kernels.table import Table
 from transgnn.loader.batch import Block, Rows
-from transgnn.loader.reach import Reach
+from transgnn.loader.reach import GATHER_COST, Reach
 from transgnn.models.layers.edge_types import EdgeTypes
 from transgnn.models.layers.place import Place
 from transgnn.models.linear import head_linear, linear
-
-GATHER_COST = 8  # of a multiplication in the attention kernel, beside one in a matrix product
 
 
 def glorot(*shape: int) -> nn.Parameter:
@@ -83,7 +81,7 @@ class Conv(nn.Module):
         width_out, width_in = self.weight.shape
         if not isinstance(x, Tensor) or width_in > MAX_TRITON_WIDTH:
             return True
-        saved = (len(x) - len(block.nodes)) * width_in * width_out
+        saved = ((block.stands_for or len(x)) - len(block.nodes)) * width_in * width_out
         return saved < GATHER_COST * len(block.table.index) * (self.heads * width_in - width_out)
 
     def project(self, x: Rows) -> Tensor:

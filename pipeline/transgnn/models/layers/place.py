@@ -17,6 +17,7 @@ class InputDims:
 
     @staticmethod
     def of(prepared: Prepared, spec: RunSpec) -> "InputDims":
+        prepared = prepared.by_rows
         widths = {kind: prepared.array(kind, "values").shape[1] for kind in spec.encodings}
         return InputDims(prepared.features.shape[1], widths, prepared.graph.facts)
 

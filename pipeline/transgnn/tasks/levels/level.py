@@ -43,7 +43,7 @@ class Level:
     to_validate: str  # the cure where there is none for validation
 
     def __init__(self, spec: RunSpec, graph: Graph) -> None:
-        self.spec, self.graph = spec, graph
+        self.spec, self.graph = spec, graph.by_rows
 
     def count(self, part: Split) -> int:
         return self.graph.count(part, self.spec.seed)

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from transgnn.execution.group import Group
 from transgnn.graph.split import Split
+from transgnn.kernels.csr import places_after
 from transgnn.kernels.exclude import pair_keys
 from transgnn.kernels.hashing import GOLDEN, mix
 from transgnn.kernels.known import are_known
@@ -75,7 +76,7 @@ class EdgeEpoch:
         (loader_key, key), edges, device = inputs[0], self.edges, self.loader.device
         numbers = _numbers(key, self.size + self.negatives + 1)
         places = (numbers[: self.size] % self.stored).sort().values
-        sources = torch.searchsorted(edges.ptr, places, right=True, out_int32=True) - 1
+        sources = places_after(edges.ptr, places).int() - 1
         targets, pool = edges.indices[places], self._pool(numbers[self.size :])
         # Every worker excludes the whole batch, both ways, so that their number changes no message.
         exclude = (
