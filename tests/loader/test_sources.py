@@ -48,10 +48,11 @@ def test_stacked_caches_give_the_rows_below_and_count_their_hits(nodes, first, s
     }
 
 
+@pytest.mark.parametrize("count", [NODES, 2**30])
 @given(nodes=some_nodes, ids=st.lists(st.integers(-1, NODES - 1), max_size=80))
-def test_the_two_forms_of_deduplication_agree(nodes, ids):
+def test_the_forms_of_deduplication_agree(count, nodes, ids):
     table = Table(tensor(ids), torch.tensor([0, len(ids)]))
-    ours, plain = (how(tensor(nodes), table) for how in (Deduplicator(NODES), deduplicate_plain))
+    ours, plain = (how(tensor(nodes), table) for how in (Deduplicator(count), deduplicate_plain))
     assert ours[0].tolist() == plain[0].tolist()
     assert ours[1].index.tolist() == plain[1].index.tolist()
 
