@@ -29,7 +29,7 @@ signal.pause()
 
 
 class Cluster:
-    def __init__(self, folder, stack, host, prefix):
+    def __init__(self, folder, stack, host, prefix, takes_jobs):
         self._folder, self._stack = folder, stack
         self.nodes = []
         # Even with statistics off, a head sends one report. It goes to a port that never listens.
@@ -50,6 +50,7 @@ class Cluster:
         self.address, self.dashboard = f"{host}:{port}", f"http://127.0.0.1:{dashboard}"
         options = {
             "port": port,
+            "include-dashboard": takes_jobs,
             "dashboard-port": dashboard,
             "ray-client-server-port": client,
             "dashboard-agent-listen-port": agent,
@@ -91,8 +92,8 @@ class Cluster:
 
 
 @contextmanager
-def ray_cluster(host="127.0.0.1", prefix=()):
+def ray_cluster(host="127.0.0.1", prefix=(), takes_jobs=True):
     with ExitStack() as stack:
         # Not under pytest's folder, whose path is too long for Ray's sockets.
         folder = tempfile.TemporaryDirectory(prefix="ray", dir="/tmp", ignore_cleanup_errors=True)
-        yield Cluster(Path(stack.enter_context(folder)), stack, host, prefix)
+        yield Cluster(Path(stack.enter_context(folder)), stack, host, prefix, takes_jobs)

@@ -21,12 +21,13 @@ train: {epochs: 3, device: cpu, checkpoint_seconds: 0}
 """
 
 
-def embeddings(output):
+def embeddings(output, nodes=NODES):
     """Return a run's embeddings in the order of their ids, having checked that each has one."""
     folder = Folder(str(output)) / "embeddings"
     table = pa.concat_tables(pq.read_table(folder.local(name)) for name in folder.names())
-    assert len(table) == len(set(table["id"].to_pylist())) == NODES
-    vectors = np.array(table.sort_by("id")["embedding"].to_pylist())
+    assert len(table) == len(set(table["id"].to_pylist())) == nodes
+    values = table.sort_by("id")["embedding"].combine_chunks().flatten()
+    vectors = values.to_numpy().reshape(nodes, -1)
     assert np.isfinite(vectors).all() and vectors.std() > 0
     return vectors
 

@@ -6,23 +6,21 @@ from contextlib import ExitStack
 
 import pytest
 
+from cluster.network import HOLD, hold
 from cluster.processes import BIN, kill_with_children, run
 from cluster.ray_cluster import ray_cluster
 
 pytestmark = [pytest.mark.ray, pytest.mark.slow]
 
 HOSTS = ("10.9.0.1", "10.9.0.2")  # joined by one cable, with no route to anything else
-HOLD = "ip link set lo up && echo ready && exec sleep infinity"
 
 
-def hold(stack, *command):
+def enter(stack, *command):
     """Start a process in new namespaces; return its id, and a prefix that joins them."""
-    process = subprocess.Popen(command, stdout=subprocess.PIPE)
-    stack.callback(kill_with_children, process)
-    if not stack.enter_context(process.stdout).readline():
+    if not (pid := hold(stack, *command)):
         pytest.skip("this user cannot make a network namespace")
     spaces = ("--user", "--net", "--mount", "--uts", "--preserve-credentials")
-    return process.pid, ["nsenter", f"--target={process.pid}", *spaces]
+    return pid, ["nsenter", f"--target={pid}", *spaces]
 
 
 @pytest.fixture
@@ -33,8 +31,8 @@ def machines(tmp_path):
     rename = f"mount --bind {tmp_path}/hosts /etc/hosts && hostname debian && {HOLD}"
     with ExitStack() as stack:
         spaces = ("--map-root-user", "--net", "--mount", "--uts")
-        _, first = hold(stack, "unshare", *spaces, "sh", "-c", rename)
-        pid, second = hold(stack, *first, "unshare", "--net", "sh", "-c", HOLD)
+        _, first = enter(stack, "unshare", *spaces, "sh", "-c", rename)
+        pid, second = enter(stack, *first, "unshare", "--net", "sh", "-c", HOLD)
         cable = f"ip link add name net0 type veth peer name net1 netns {pid}"
         if subprocess.run([*first, *cable.split()]).returncode:
             pytest.skip("this kernel has no veth")

@@ -17,7 +17,7 @@ BUCKET = "s3://graphs"
 
 
 @contextmanager
-def s3_server(folder):
+def s3_server(folder, host="127.0.0.1"):
     """Start a server with one bucket, and give this process's environment its address and keys."""
     s3fs = pytest.importorskip("s3fs")
     weed = shutil.which("weed", path=f"{CONDA}{os.pathsep}{os.environ['PATH']}")
@@ -31,18 +31,18 @@ def s3_server(folder):
     ports = dict(zip(names, free_ports(len(names)), strict=True))
     options = ports | {
         "dir": folder,
-        "ip": "127.0.0.1",
+        "ip": host,
         "master.telemetry": "false",
         "master.peers": "none",
         "master.volumeSizeLimitMB": 256,
-        "volume.max": 32,
+        "volume.max": 256,
         "volume.minFreeSpace": "10MiB",
         "s3": "true",
         "s3.config": folder / "s3.json",
         "s3.port.iceberg": 0,
     }
     variables = {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}",
+        "AWS_ENDPOINT_URL": f"http://{host}:{ports['s3.port']}",
         "AWS_ACCESS_KEY_ID": key,
         "AWS_SECRET_ACCESS_KEY": secret,
         "AWS_DEFAULT_REGION": "us-east-1",
