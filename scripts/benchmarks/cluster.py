@@ -182,7 +182,9 @@ def show(found: dict[str, Any]) -> None:
     print("Each node's peak memory:", ", ".join(size_text(x["memory"]) for x in nodes))
     memories = map(size_text, (found["driver_memory"], head["memory"]))
     print("The head's peak memory: {} in the command, {} with Ray's processes.".format(*memories))
-    result = f"differ by up to {x:.3g} from" if (x := found["difference"]) else "equal, bit for bit,"
+    result = (
+        f"differ by up to {x:.3g} from" if (x := found["difference"]) else "equal, bit for bit,"
+    )
     print(f"The embeddings {result} those of one machine.", flush=True)
 
 

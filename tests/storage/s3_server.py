@@ -1,4 +1,4 @@
-"""A real S3 server on loopback: SeaweedFS, from the PATH or from `.conda/`."""
+"""A real S3 server on this machine: SeaweedFS, from the PATH or from `.conda/`."""
 
 import json
 import os
@@ -16,13 +16,18 @@ CONDA = Path(__file__).parents[2] / ".conda/seaweedfs/bin"
 BUCKET = "s3://graphs"
 
 
+def find_weed():
+    pytest.importorskip("s3fs")
+    weed = shutil.which("weed", path=f"{CONDA}{os.pathsep}{os.environ['PATH']}")
+    return weed or pytest.skip("SeaweedFS (`weed`) is not installed")
+
+
 @contextmanager
 def s3_server(folder, host="127.0.0.1"):
     """Start a server with one bucket, and give this process's environment its address and keys."""
-    s3fs = pytest.importorskip("s3fs")
-    weed = shutil.which("weed", path=f"{CONDA}{os.pathsep}{os.environ['PATH']}")
-    if not weed:
-        pytest.skip("SeaweedFS (`weed`) is not installed")
+    weed = find_weed()
+    import s3fs
+
     key, secret = secrets.token_hex(8), secrets.token_hex(16)
     user = {"name": "test", "credentials": [{"accessKey": key, "secretKey": secret}]}
     (folder / "s3.json").write_text(json.dumps({"identities": [user | {"actions": ["Admin"]}]}))
