@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from transgnn.errors import InputError
+from transgnn.execution.ahead import ahead
 from transgnn.monitor.progress import track
 from transgnn.storage.folder import Folder
 from transgnn.storage.space import size_text
@@ -66,13 +67,8 @@ def example(
         record[name] = _stamp(path / name)
         target.write_json(RECORD, record)
 
-    node_rng, edge_rng = np.random.default_rng(seed).spawn(2)
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
-    node_names = ["id", "topic", "split", *(f"x{at}" for at in range(features))]
-    for name, header, total, chunks in (
-        ("nodes", node_names, nodes, _node_rows(nodes, features, node_rng)),
-        ("edges", ["source", "target"], edges, _edge_rows(nodes, edges, edge_rng)),
-    ):
+    for name, header, total, chunks in tables(nodes, edges, features, seed):
         with (
             target.writing(f"{name}.csv") as draft,
             draft.open("wb") as file,
@@ -86,6 +82,16 @@ def example(
     target.write_text("config.yaml", CONFIG)
     remember("config.yaml")
     return path / "config.yaml"
+
+
+def tables(
+    nodes: int, edges: int, features: int, seed: int = 0
+) -> Iterator[tuple[str, list[str], int, Iterator[list["pa.Array"]]]]:
+    """Yield each table's name, header and length, and its columns in chunks."""
+    node_rng, edge_rng = np.random.default_rng(seed).spawn(2)
+    header = ["id", "topic", "split", *(f"x{at}" for at in range(features))]
+    yield "nodes", header, nodes, ahead(_node_rows(nodes, features, node_rng))
+    yield "edges", ["source", "target"], edges, ahead(_edge_rows(nodes, edges, edge_rng))
 
 
 def _stamp(file: Path) -> list[int]:
