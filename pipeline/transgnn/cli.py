@@ -137,11 +137,13 @@ def export(arguments: Arguments = None) -> None:
 
 @app.command()
 def check(arguments: Arguments = None) -> None:
-    """Describe the data or list its problems, and check the storage and the cluster."""
+    """Describe the data or list its problems, check storage and cluster, and estimate the run."""
     found = transgnn.stages.check(*arguments or [])
     from transgnn.ingest.describe import as_lines
+    from transgnn.workflow import estimate
 
     print(printable(as_lines(found)))
+    print(estimate.as_lines(found["estimate"]))
 
 
 @app.command()

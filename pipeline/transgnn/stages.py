@@ -66,13 +66,16 @@ def run(config: Source = None, *overrides: str) -> dict[str, Any]:
 def check(config: Source = None, *overrides: str) -> dict[str, Any]:
     """Check the storage and the cluster, read the data into the store, and describe it.
 
-    An `InputError` lists all the problems in the data. Without an `output`, nothing is kept.
+    The key `estimate` has each stage's disk, memory and time. An `InputError` lists all the
+    problems in the data. Without an `output`, nothing is kept.
     """
     with temporary_folder() as unkept:
-        return _check(load_over({"output": unkept}, config, overrides))
+        loaded = load_over({"output": unkept}, config, overrides)
+        # Without an output, nothing says on which disk the later stages would write.
+        return _check(loaded, _up_to("ingest") if loaded.output == unkept else _WORK)
 
 
-def _check(loaded: Config) -> dict[str, Any]:
+def _check(loaded: Config, work: tuple[Work, ...]) -> dict[str, Any]:
     from transgnn.cluster.connect import executor_for
     from transgnn.ingest.problems import collecting
     from transgnn.workflow.preflight import check_files, check_imports, check_machines
@@ -89,7 +92,7 @@ def _check(loaded: Config) -> dict[str, Any]:
         from transgnn.workflow.checked import repairing
         from transgnn.workflow.pipeline import describe_data
 
-        return repairing(partial(describe_data, loaded), executor)
+        return repairing(partial(describe_data, loaded, work), executor)
 
 
 def predict(run: str | os.PathLike[str], *overrides: str) -> dict[str, Any]:
@@ -136,8 +139,12 @@ def _on_pipeline(
         from transgnn.workflow.prediction import Prediction
         from transgnn.workflow.run_folder import RunFolder
 
-        form = Prediction if config.trained else Pipeline
-        return repairing(lambda checked: work(form(config, RunFolder(config), checked)), executor)
+        form, ahead = Prediction if config.trained else Pipeline, _up_to(last)
+        return repairing(lambda x: work(form(config, RunFolder(config), x, ahead)), executor)
+
+
+def _up_to(last: Work) -> tuple[Work, ...]:
+    return _WORK[: _WORK.index(last) + 1]
 
 
 @contextmanager
@@ -160,7 +167,7 @@ def _started(config: Config, last: Work, may_wait: bool = False) -> Iterator[Exe
         def start() -> Executor:
             check_imports(config)
             executor = stack.enter_context(executor_for(config))
-            check_machines(config, _WORK[: _WORK.index(last) + 1])
+            check_machines(config, _up_to(last))
             return executor
 
         address = resolve_address(config)

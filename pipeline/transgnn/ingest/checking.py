@@ -9,19 +9,27 @@ from transgnn.execution.executor import Executor
 from transgnn.graph.store import Graph, GraphFacts
 from transgnn.ingest.describe import UNDERSTOOD, describe, summary
 from transgnn.monitor.progress import say, warn
-from transgnn.storage.artifact import Artifact
+from transgnn.storage.artifact import Artifact, Facts
 from transgnn.storage.disk import DRAFT
 from transgnn.storage.folder import Folder
 
 
 def described(
-    read: Callable[[Folder], Artifact], root: Folder, executor: Executor, seed: int
+    read: Callable[[Folder], Artifact],
+    estimate: Callable[[Artifact, int], Facts],
+    root: Folder,
+    executor: Executor,
+    seed: int,
 ) -> dict[str, Any]:
-    """`read` returns the store under a root, and makes it there if it is absent."""
+    """`read` returns the store under a root, and makes it there if it is absent.
+
+    `estimate` takes that store and the number of its training examples.
+    """
 
     def facts_of(store: Artifact) -> dict[str, Any]:
         graph = Graph(store.folder, GraphFacts(**store.facts))
-        return executor.call("ingest", partial(describe, graph, store.facts, seed))
+        found = executor.call("ingest", partial(describe, graph, store.facts, seed))
+        return found | {"estimate": estimate(store, found["split"]["train"])}
 
     stored = read(root)
     if UNDERSTOOD in stored.facts:

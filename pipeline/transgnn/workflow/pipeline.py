@@ -1,6 +1,7 @@
 """One run of the stages, each made on demand from those before it."""
 
-from functools import cached_property, partial
+from collections.abc import Sequence
+from functools import cache, cached_property, partial
 from typing import Any
 
 from transgnn.config.applied import shaped_like
@@ -9,7 +10,7 @@ from transgnn.config.load import load_config
 from transgnn.config.schema import Config
 from transgnn.defaults.positive import positive_class
 from transgnn.defaults.resolve import measure, resolve, spec_of
-from transgnn.execution.executor import Executor
+from transgnn.execution.executor import Deferred, Executor, Work
 from transgnn.graph.prepared import Prepared
 from transgnn.graph.store import Graph, GraphFacts
 from transgnn.ingest.checking import described
@@ -22,19 +23,23 @@ from transgnn.storage.artifact import MANIFEST, Artifact, Facts, build, place
 from transgnn.storage.folder import Folder
 from transgnn.train.stage import check_memory, model_settings, train
 from transgnn.train.transfer import transfer_model
+from transgnn.workflow.estimate import Estimate, as_facts, extent_of
+from transgnn.workflow.foresight import foresee
 from transgnn.workflow.run_folder import RunFolder, folders
 from transgnn.workflow.trained import Trained, finished_run
 
 
 class Pipeline:
-    def __init__(self, config: Config, folder: RunFolder, executor: Executor) -> None:
-        """Ingest, and settle the settings that follow the graph."""
+    def __init__(
+        self, config: Config, folder: RunFolder, executor: Executor, work: Sequence[Work] = ()
+    ) -> None:
+        """Ingest, and settle the settings that follow the graph. `work` is checked to fit first."""
         self.folder, self.executor = folder, executor
         self.source: Trained | None = None  # the run whose model is applied, or trained further
         config = self._adopt(config)
         folder.refuse_losses(config)
         self.earlier = self.source.model if self.source else None
-        self.store, config = _ingest(config, self.earlier, folder.prepared, executor)
+        self.store, config = _ingest(config, self.earlier, folder.prepared, executor, work)
         self.graph = graph = Graph(self.store.folder, GraphFacts(**self.store.facts))
         stats = audit.reading(graph.folder, partial(measure, config, graph))
         self.config = resolve(config, stats)
@@ -130,15 +135,20 @@ class Pipeline:
         return build(self.folder.artifacts, "outputs", reads, make)
 
 
-def describe_data(config: Config, executor: Executor) -> dict[str, Any]:
+def describe_data(config: Config, work: Sequence[Work], executor: Executor) -> dict[str, Any]:
     earlier = None
     if run := config.trained or config.train.init_from:
         earlier = finished_run(run, "trained" if config.trained else "train.init_from")[1]
 
     def read(root: Folder) -> Artifact:
-        return _ingest(config, earlier, root, executor, all_problems=True)[0]
+        nonlocal config
+        store, config = _ingest(config, earlier, root, executor, work, all_problems=True)
+        return store
 
-    return described(read, folders(config)["prepared"], executor, config.seed)
+    def estimate(store: Artifact, num_train: int) -> Facts:
+        return as_facts(Estimate(config, extent_of(store, num_train)))
+
+    return described(read, estimate, folders(config)["prepared"], executor, config.seed)
 
 
 def _ingest(
@@ -146,10 +156,20 @@ def _ingest(
     earlier: Artifact | None,
     root: Folder,
     executor: Executor,
+    work: Sequence[Work],
     all_problems: bool = False,
 ) -> tuple[Artifact, Config]:
     """Return the store, and the config with the task that a data set's labels suit."""
     tabled = as_tables(config, root, executor)
     trained = GraphFacts(**earlier.facts["graph"]) if earlier else None
-    store = ingest(tabled, root, executor, trained, all_problems)
+
+    @cache
+    def foreseen() -> Executor:
+        foresee(tabled, work, executor.is_local, shows=all_problems)
+        return executor
+
+    # Whether one of the stores here is this graph's shows only once the files are hashed.
+    if not any(name.startswith("graph-") for name in root.names()):
+        foreseen()
+    store = ingest(tabled, root, Deferred(foreseen, executor.is_local), trained, all_problems)
     return store, load_config(config, f"task.kind={tabled.task.kind}")
