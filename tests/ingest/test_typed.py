@@ -22,7 +22,7 @@ def test_types_and_weights_match_plain_python(new_bench, edges, way):
     with pytest.MonkeyPatch.context() as patch:
         for module, name, size in (
             (records, "CHUNK_EDGES", 4),
-            (adjacency, "MAX_SORTED", 6),
+            (adjacency, "FEWEST_SORTED", 6),
             (sorting, "STRIDE", 2),
         ):
             patch.setattr(module, name, size)

@@ -1,7 +1,7 @@
 """The digests of a store's arrays, on which later stages and saved models depend."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -20,7 +20,7 @@ OF_BLOCKS = "p"  # begins the digest of a store in parts
 def digests_of(
     workers: Workers,
     folder: Folder,
-    groups: dict[str, Sequence[str | np.ndarray]],
+    groups: Mapping[str, Sequence[str | np.ndarray]],
     num_nodes: int,
     trained: GraphFacts | None,
 ) -> dict[str, str]:

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from transgnn.ingest.edges.files import ENDS, EdgeFiles
+from transgnn.ingest.nodes.census import Census
 from transgnn.ingest.nodes.headers import settle_header
 from transgnn.ingest.nodes.table import NodeTable
-from transgnn.ingest.nodes.types import ABSENT, NodeTypes
+from transgnn.ingest.nodes.types import ABSENT
 from transgnn.ingest.read.json_lines import JsonTable
 from transgnn.ingest.read.tables import Table
 from transgnn.ingest.read.text import TextTable, line_batches
@@ -30,15 +31,17 @@ def with_any_ids(edges: EdgeFiles) -> EdgeFiles:
     return replace(edges, settings=settings.model_copy(update=types | {"unknown": "add"}))
 
 
-def add_lost_ids(tables: list[NodeTable], types: NodeTypes) -> None:
+def add_lost_ids(tables: list[NodeTable], census: Census) -> None:
     """Make nodes of the rows that were passed over as malformed, or taken for a header."""
+    types = census.types
     for table in {x.place: x for x in tables}.values():
         kind = types.number(table.type)
         for part, [at, *_] in zip(table.tables.tables, table.tables.columns, strict=True):
             for ids in _written_ids(part, at):
-                is_new = types.find_anywhere(ids)[1] == ABSENT
-                lost = ids.filter(is_new) if table.columns.types else ids
-                types.add(kind, types.spelled(kind, lost))
+                anywhere = table.columns.types
+                nodes = types.find_anywhere(ids)[1] if anywhere else types.find(kind, ids)
+                census.add_some(kind, ids.filter(nodes == ABSENT))
+        census.number()
 
 
 def _written_ids(table: Table, at: int) -> Iterator[pa.Array]:

@@ -1,10 +1,13 @@
 """A run stops at the first problem in its input. `transgnn check` goes on, and lists them all."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
 
 from transgnn.errors import InputError
+from transgnn.monitor.progress import Message, holding_back
 
 MAX_LISTED = 50
 
@@ -77,3 +80,32 @@ def collecting(active: bool = True) -> Iterator[None]:
         shown = f", of which the first {MAX_LISTED}" * (len(found) > MAX_LISTED)
         title = [f"the input has {len(found):,} problems{shown}:"] * (len(found) > 1)
         raise InputError("\n\n".join([*title, *found[:MAX_LISTED]]))
+
+
+@dataclass
+class Postponed:
+    """The result of work that ran out of its turn, and all that it had to tell the user."""
+
+    messages: list[Message]
+    problems: list[str]
+    result: Any = None
+    error: InputError | None = None
+
+    @staticmethod
+    def of(work: Callable[[], Any], goes_on: bool, shows_progress: bool = False) -> "Postponed":
+        with holding_back(shows_progress) as messages, noting(goes_on) as problems:
+            try:
+                return Postponed(messages, problems, work())
+            except InputError as error:
+                return Postponed(messages, problems, error=error)
+
+    def told(self, known: set[Message | str]) -> Any:
+        """Tell what is not yet `known`, and return the result."""
+        for message in (x for x in self.messages if x not in known):
+            message.tell()
+        for problem in (x for x in self.problems if x not in known):
+            report(InputError(problem))
+        known.update(self.messages, self.problems)
+        if self.error:
+            raise self.error
+        return self.result

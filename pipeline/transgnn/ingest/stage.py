@@ -10,18 +10,20 @@ from transgnn.config.schema import Config
 from transgnn.config.section import changed
 from transgnn.execution.budget import host_budget
 from transgnn.execution.executor import Executor
-from transgnn.graph.store import Graph, GraphFacts, digest
+from transgnn.graph.store import Graph, GraphFacts
 from transgnn.ingest.columns.leaks import leaking_columns
 from transgnn.ingest.columns.sentences import embed, write_texts
 from transgnn.ingest.datasets.finding import find_format
 from transgnn.ingest.describe import UNDERSTOOD, summary
 from transgnn.ingest.edges.files import PARTS, find_edge_files, open_edges
 from transgnn.ingest.edges.holdout import shares
-from transgnn.ingest.edges.structure import open_edge_tables, read_edges, write_structure
+from transgnn.ingest.edges.reading import open_edge_tables, read_edges
+from transgnn.ingest.edges.structure import write_structure
 from transgnn.ingest.follow_ups import add_lost_ids, lacks_ids, with_any_ids
+from transgnn.ingest.nodes.census import IDS
 from transgnn.ingest.nodes.columns import missing_label, node_columns
 from transgnn.ingest.nodes.opening import open_node_tables
-from transgnn.ingest.nodes.order import listed_types, put_in_order, type_order
+from transgnn.ingest.nodes.order import put_in_order, take_census, type_order
 from transgnn.ingest.nodes.store import write_nodes
 from transgnn.ingest.nodes.supervision import read_labels
 from transgnn.ingest.problems import (
@@ -42,6 +44,7 @@ from transgnn.storage.artifact import SCRATCH, Artifact, Facts, build, fingerpri
 from transgnn.storage.folder import Folder
 
 CHECKED_FILES = 16  # of each table; the headers of any others are read when the work starts
+ONE_TASK_BYTES = 2**24  # of input; a cluster would take longer to start tasks than to read it
 
 
 def ingest(
@@ -67,7 +70,10 @@ def ingest(
             read = {key: settings[key] for key in ("nodes", "task", "trained")}
             sentences = build(root, "sentences", read, embedded).folder
         work = partial(_make_store, config, trained, all_problems, sentences, folder)
-        return watch.call(executor, work)
+        size = sum(file.size for files, _ in watch.firsts.values() for file in files)
+        if executor.is_local or size <= ONE_TASK_BYTES:
+            return watch.call(executor, partial(work, None))
+        return watch.call(Executor(), partial(work, executor))
 
     artifact = build(root, "graph", settings, make)
     for message in artifact.facts.get("warnings", []) if known else ():
@@ -177,13 +183,14 @@ def _make_store(
     goes_on: bool,
     sentences: Folder | None,
     folder: Folder,
+    cluster: Executor | None,
 ) -> Facts:
     with (
         keeping_warnings() as warnings,
         collecting(goes_on),
         attempt(),
         ExitStack() as stack,
-        working(folder, None, host_budget(config.memory)) as workers,
+        working(folder, cluster, host_budget(config.memory)) as workers,
     ):
         _mention_passed_over(config)
         scratch, edges = workers.scratch, open_edge_tables(config)
@@ -195,37 +202,34 @@ def _make_store(
         is_named |= any("label" in table.columns.roles for table in tables)
         if are_whole and config.task.entry.labels and not (is_named or config.trained):
             report(missing_label([table.columns for table in tables]))
-        (types, met), labels = listed_types(tables), None
+        is_bipartite, first = config.task.entry.bipartite, [x.settings for x in edges[:1]]
+        ends = [str(name) for x in first for name in (x.source_type, x.target_type) if is_bipartite]
+        census, labels = take_census(workers, tables, ends, trained), None
         with attempt(is_doubtful=are_flawed):
             labels = read_labels(config, tables, trained)
         if not are_whole or (are_flawed and any(map(lacks_ids, tables))):
             edges = list(map(with_any_ids, edges))
         elif are_flawed:
-            add_lost_ids(tables, types)
+            add_lost_ids(tables, census)
         before = count_reported()
-        records = read_edges(config, edges, types, scratch)
+        records = read_edges(config, edges, census)
         # Where no edge finds its nodes, the column of ids is in doubt, and so are their repeats.
-        if count_reported() > before and records.firsts and not (records.count or are_flawed):
+        if count_reported() > before and records.tables and not (records.count or are_flawed):
             return {}
-        if any_reported() and not sum(map(len, types.ids)):
+        if any_reported() and not len(census):
             return {}
-        is_bipartite, first = config.task.entry.bipartite, [x.settings for x in edges[:1]]
-        ends = [str(name) for x in first for name in (x.source_type, x.target_type) if is_bipartite]
-        order = put_in_order(types, type_order(types, ends, trained), tables, met, folder)
-        types.ids.clear()  # here and below, what grows with the nodes is freed for the next step
-        facts, numbers = (
-            write_nodes(config, order, labels, trained, sentences, folder, scratch),
-            order.numbers,
-        )
+        order = put_in_order(census, type_order(census.types, ends, trained), tables, folder)
+        facts = write_nodes(config, order, labels, trained, sentences, folder, scratch)
         if any_reported():
             return {}
         read = understood(config, order, records)
-        del order, tables, met, labels
-        structure = write_structure(config, records, numbers, trained, folder, scratch)
-    digests = facts["digests"] | structure["digests"]
-    if structure["held_out"]:
-        digests["labels"] = digest(folder.array("val_edges"), folder.array("test_edges"))
-    facts |= structure | {"digests": digests, "bipartite": is_bipartite}
+        del order, tables, labels
+        scratch.remove(IDS)
+        structure = write_structure(config, records, len(census), trained, folder)
+    facts |= structure | {
+        "digests": facts["digests"] | structure["digests"],
+        "bipartite": is_bipartite,
+    }
     graph = Graph(folder, GraphFacts(**facts))
     leaks = [] if trained else leaking_columns(graph)
     told = {"leaks": leaks, "warnings": warnings[:MAX_LISTED], UNDERSTOOD: read}

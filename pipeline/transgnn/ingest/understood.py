@@ -28,8 +28,8 @@ def understood(config: Config, order: Order, records: Records) -> Facts:
         for at, views in by_table.items()
     ]
     edges = [
-        {"table": _key("edges", len(config.data.edges), at)} | _of_edges(at, order, records)
-        for at in range(len(records.firsts))
+        {"table": _key("edges", len(config.data.edges), at)} | _of_edges(at, records)
+        for at in range(len(records.tables))
     ]
     return {"nodes": nodes, "edges": edges}
 
@@ -69,16 +69,17 @@ def _why_unread(name: str, table: NodeTable) -> str:
     return "named by no setting" if nodes.features is None else "not in data.nodes.features"
 
 
-def _of_edges(at: int, order: Order, records: Records) -> Facts:
-    (files, firsts), types = records.firsts[at], records.types.strings().to_pylist()
+def _of_edges(at: int, records: Records) -> Facts:
+    (files, read), types = records.tables[at], records.types.strings().to_pylist()
     rows = []
-    for record in firsts:
-        row: Facts = {end: int(order.numbers[record[f"{end}_type"]][record[end]]) for end in ENDS}
+    for values in zip(*read.firsts.values(), strict=True):
+        record = dict(zip(read.firsts, values, strict=True))
+        row: Facts = {end: int(record[end]) for end in ENDS}
         if files.settings.type or "type_column" in files.roles:
             row["type"] = types[record["type"]]
         if "split" in files.roles:
             row["split"] = Split(record["part"]).name.lower()
-        rows.append(row | records.shown(files, record))
+        rows.append(row | read.values.shown(record))
     unread = _unread(files.tables)
     _warn_of_index(files, unread)
     roles = (role.removesuffix("_column").replace("_", " ") for role in files.roles)

@@ -5,16 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from transgnn.errors import InputError
 from transgnn.execution.executor import Executor, Item, Result, Stage
 from transgnn.execution.sharing import num_threads
-from transgnn.ingest.problems import is_collecting, noting, report
-from transgnn.monitor.progress import Message, holding_back, track
+from transgnn.ingest.problems import Postponed, is_collecting
+from transgnn.monitor.progress import Message, track
 from transgnn.storage.artifact import SCRATCH
 from transgnn.storage.folder import Folder
 from transgnn.storage.space import temporary_folder
@@ -61,7 +59,7 @@ class Workers(Executor):
                 waiting[at] = outcome
                 advance(steps[at])
                 while turn in waiting:
-                    yield waiting.pop(turn).replayed(told)
+                    yield waiting.pop(turn).told(told)
                     turn += 1
 
 
@@ -91,30 +89,8 @@ def write_scratch(folder: Folder, name: str, *data: Any) -> None:
         file.writelines(data)
 
 
-@dataclass
-class _Outcome:
-    messages: list[Message]
-    problems: list[str]
-    result: Any = None
-    error: InputError | None = None
-
-    def replayed(self, told: set[Message | str]) -> Any:
-        for message in (x for x in self.messages if x not in told):
-            message.tell()
-        for problem in (x for x in self.problems if x not in told):
-            report(InputError(problem))
-        told.update(self.messages, self.problems)
-        if self.error:
-            raise self.error
-        return self.result
-
-
-def _outcome(work: Callable[[Item], Any], goes_on: bool, item: tuple[int, Item]) -> _Outcome:
-    with holding_back() as messages, noting(goes_on) as problems:
-        try:
-            return _Outcome(messages, problems, work(item[1]))
-        except InputError as error:
-            return _Outcome(messages, problems, error=error)
+def _outcome(work: Callable[[Item], Any], goes_on: bool, item: tuple[int, Item]) -> Postponed:
+    return Postponed.of(partial(work, item[1]), goes_on)
 
 
 def _call(work: Callable[[], Result]) -> Result:

@@ -1,13 +1,17 @@
-"""The compiled forms of `strings`, for long input. Strings are given as their ends and bytes."""
+"""The compiled forms of `strings` and `strings_keys`. Strings are given as ends and bytes."""
 
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 from numpy import ndarray
 
-from transgnn.execution.threads import kernel
+from transgnn.execution.threads import inlined, kernel
 from transgnn.kernels.prefetch import prefetch
+from transgnn.kernels.strings_keys import FIRST, HALF, SECOND, THIRD, scramble
 
 AHEAD = 8
 NUMBER = np.uint64(2**32 - 1)  # a slot holds a hash's upper half beside 1 + a number; 0 is free
@@ -119,3 +123,54 @@ def _find(
             count += 1
             slots[slot] = upper | np.uint64(count)
     return count
+
+
+def _load_word(_: Any, data: Any, place: Any) -> Any:
+    """Load eight bytes from any place."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(start, [arguments[1]]), ir.IntType(64).as_pointer())
+        return builder.load(address, align=1)
+
+    return types.uint64(data, types.int64), generate
+
+
+_word: Any = intrinsic(_load_word)
+_scramble: Any = inlined(scramble)
+
+
+@kernel
+def make_keys(ends: ndarray, data: ndarray, group: int) -> ndarray:
+    keys, last = np.empty((len(ends) - 1, 2), np.uint64), len(data) - 8
+    for at in range(len(keys)):
+        place, stop = ends[at], ends[at + 1]
+        start = np.uint64(stop - place) | np.uint64(group + 1) << HALF
+        one, other = start * FIRST, start * SECOND
+        while place < stop:
+            within = min(place, last)
+            word = _word(data, within) >> np.uint64(8 * (place - within))
+            word &= ~np.uint64(0) >> np.uint64(64 - 8 * min(stop - place, 8))
+            one = _scramble(one ^ word, SECOND, THIRD)
+            other = _scramble(other + word, THIRD, FIRST)
+            place += 8
+        keys[at, 0], keys[at, 1] = one, other & ~NUMBER
+    return keys
+
+
+@kernel
+def find_keys(keys: ndarray, tables: ndarray, starts: ndarray, homes: ndarray) -> ndarray:
+    found, rows = np.empty(len(keys), np.int32), np.empty(len(keys), np.uint64)
+    for at in range(len(keys)):
+        table = (keys[at, 0] >> HALF) * np.uint64(len(homes)) >> HALF
+        home = (keys[at, 0] & NUMBER) * np.uint64(homes[table]) >> HALF
+        rows[at] = np.uint64(starts[table]) + home
+    for at in range(len(keys)):
+        coming = 2 * np.int64(rows[min(at + 3 * AHEAD, len(keys) - 1)])
+        prefetch(tables, coming)
+        prefetch(tables, coming + 2)
+        row, one, other = rows[at], keys[at, 0], keys[at, 1]
+        while (tables[row, 0] != one or tables[row, 1] & ~NUMBER != other) and tables[row, 1]:
+            row += np.uint64(1)
+        found[at] = np.int64(tables[row, 1] & NUMBER) - 1
+    return found

@@ -28,23 +28,29 @@ class Message(NamedTuple):
 
 
 _held: ContextVar[list[Message] | None] = ContextVar("held", default=None)
+_shows_progress = ContextVar("shows_progress", default=True)
 
 
 @contextmanager
-def holding_back() -> Iterator[list[Message]]:
+def holding_back(shows_progress: bool = False) -> Iterator[list[Message]]:
     """Yield a list that gets what the block says, for the caller to tell in its turn."""
     held: list[Message] = []
-    token = _held.set(held)
+    token, shown = _held.set(held), _shows_progress.set(shows_progress)
     try:
         yield held
     finally:
         _held.reset(token)
+        _shows_progress.reset(shown)
 
 
 def say(message: str) -> None:
     if (held := _held.get()) is not None:
         held.append(Message(message, is_warning=False))
         return
+    _print(message)
+
+
+def _print(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
@@ -90,9 +96,9 @@ def track(label: str, total: int, unit: str, done: int = 0) -> Iterator[Advance]
         text = count(amount, status)
         if time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
             last_line = time.monotonic()
-            say(f"{label}: {text}")
+            _print(f"{label}: {text}")
 
-    if _held.get() is not None:  # whoever holds the messages back shows the progress
+    if not _shows_progress.get():
         yield lambda amount, status="": None
         return
     if not sys.stderr.isatty():

@@ -8,6 +8,7 @@ import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -15,22 +16,24 @@ import pyarrow as pa
 
 from transgnn.config.schema import Config
 from transgnn.errors import InputError, RunError
+from transgnn.execution.budget import host_budget
 from transgnn.execution.sharing import num_threads
 from transgnn.graph.split import Split
-from transgnn.ingest.edges.adjacency import Chunks
-from transgnn.ingest.edges.records import CHUNK_EDGES
+from transgnn.ingest.edges.chunks import Chunk, Columns
 from transgnn.ingest.read.cells import counted
+from transgnn.ingest.workers import Workers
 from transgnn.monitor.progress import warn
 from transgnn.storage.folder import Folder
+from transgnn.storage.space import temporary_folder
 
 if TYPE_CHECKING:
     import duckdb
 
 Database: TypeAlias = "duckdb.DuckDBPyConnection"
-MAX_THREADS = 8
+MAX_THREADS, BATCH = 8, 2**20
 MIN_PER_THREAD, MAX_PER_THREAD = 2**28, 2**30  # bytes
 NEVER = 2**100  # later than any edge's turn
-SHARE = 0.4  # of the budget; the ids take much of the rest, and DuckDB overshoots its limit
+SHARE = 0.4  # of the budget; DuckDB overshoots its limit
 
 
 def shares(config: Config) -> tuple[float, float]:
@@ -42,17 +45,35 @@ def shares(config: Config) -> tuple[float, float]:
 
 
 def hold_out(
-    edges: Chunks, config: Config, budget: int, folder: Folder, scratch: Folder
-) -> tuple[dict[str, int], Chunks]:
-    """Store the held-out edges and count them. Return the others too."""
+    workers: Workers, chunks: list[Chunk], config: Config, folder: Folder
+) -> dict[str, int]:
+    """Store the held-out edges and count them. It is one task, which spills to its own disk."""
+    return workers.call("ingest", partial(_hold_out, chunks, config, folder, workers.scratch))
+
+
+def are_held(edges: Columns, scratch: Folder) -> np.ndarray:
+    """Mark the edges that `hold_out` took, or whose reverse it took."""
+    low, high = (pick(edges["source"], edges["target"]) for pick in (np.minimum, np.maximum))
+    keys, held = (low.astype(np.int64) << 32) + high, scratch.array("held")
+    order, found = (
+        keys.argsort(),
+        np.empty(len(keys), bool),
+    )  # in order, each search is in the cache
+    found[order] = held[held.searchsorted(keys := keys[order])] == keys
+    return found
+
+
+def _hold_out(
+    chunks: list[Chunk], config: Config, folder: Folder, scratch: Folder
+) -> dict[str, int]:
     fields = {"source": pa.int32(), "target": pa.int32(), "part": pa.int8()}
     schema = pa.schema(
         fields | ({"time": pa.int64(), "tick": pa.int16()} if _by_time(config) else {})
     )
-    batches = (
-        pa.record_batch([x[name] for name in schema.names], schema) for x in map(_timed, edges())
-    )
-    with _database(scratch, budget) as db:
+    timed = (_timed(chunk.read()) for chunk in chunks)
+    batches = (pa.record_batch([x[name] for name in schema.names], schema) for x in timed)
+    budget = host_budget(config.memory)
+    with temporary_folder() as temporary, _database(Folder(temporary), budget) as db:
         db.register("pairs", pa.RecordBatchReader.from_batches(schema, batches))
         _part(db, config)
         counts = {part.name.lower(): _store(db, part, folder) for part in (Split.VAL, Split.TEST)}
@@ -60,18 +81,9 @@ def hold_out(
         with scratch.creating("held", (1 + _count(db, held),), np.int64) as keys:
             keys[-1], at = 2**63 - 1, 0
             ordered = db.sql(f"SELECT (low::BIGINT << 32) + high FROM {held} ORDER BY ALL")
-            for batch in ordered.to_arrow_reader(CHUNK_EDGES):
+            for batch in ordered.to_arrow_reader(BATCH):
                 keys[at : (at := at + len(batch))] = batch[0].to_numpy()
-
-    def training() -> Iterator[dict[str, np.ndarray]]:
-        held = scratch.array("held")
-        for chunk in edges():
-            low, high = np.sort([chunk["source"], chunk["target"]], axis=0)
-            keys = (low.astype(np.int64) << 32) + high
-            kept = held[held.searchsorted(keys)] != keys
-            yield {name: values[kept] for name, values in chunk.items()}
-
-    return counts, training
+    return counts
 
 
 @contextmanager
@@ -175,7 +187,7 @@ def _store(db: Database, part: Split, folder: Folder) -> int:
     rows, at = f"parted WHERE part = {part:d}", 0
     with folder.creating(f"{part.name.lower()}_edges", (_count(db, rows), 2), np.int32) as edges:
         ordered = db.sql(f"SELECT source, target FROM {rows} ORDER BY ALL")
-        for batch in ordered.to_arrow_reader(CHUNK_EDGES):
+        for batch in ordered.to_arrow_reader(BATCH):
             edges[at : at + len(batch)] = np.column_stack(batch.columns)
             at += len(batch)
     return at

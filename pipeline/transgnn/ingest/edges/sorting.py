@@ -1,61 +1,75 @@
-"""Sort more records than memory holds: sorted runs on disk, merged a range of keys at a time."""
+"""Sort more records than memory holds: tasks write sorted runs, and others merge their ranges.
 
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+Records are ordered by all their fields, of which the first is an int64 `key`.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from transgnn.execution.ahead import ahead
+from transgnn.ingest.workers import write_scratch
+from transgnn.storage.folder import Folder
+from transgnn.storage.parts import as_bytes
 
-STRIDE = 1024  # every such key of a run helps to choose the ranges
+STRIDE = 1024  # every such key of a run helps to choose the ranges, and to find them
 
 
-def sorted_records(chunks: Iterable[np.ndarray], size: int, path: Path) -> Iterator[np.ndarray]:
-    """Yield the records by all their fields, about `size` at a time and never parting a `key`."""
-    runs, samples, start = [], [], 0
-    with path.open("wb") as file:
-        for run in map(_sorted, ahead(_runs(chunks, size))):
-            file.write(run.data)
-            runs.append(slice(start, start := start + len(run)))
-            samples.append(run["key"][::STRIDE].copy())
-            dtype = run.dtype
-    if not runs:
-        return
+@dataclass(frozen=True)
+class Run:
+    folder: Folder
+    name: str
+    dtype: np.dtype
+    count: int
+    stride: int
+    sample: np.ndarray
+
+    @staticmethod
+    def write(folder: Folder, name: str, records: np.ndarray) -> "Run":
+        records = _sorted(records, wholly=False)
+        write_scratch(folder, name, as_bytes(records))
+        return Run(
+            folder, name, records.dtype, len(records), STRIDE, records["key"][::STRIDE].copy()
+        )
+
+    def read(self, low: int, high: int) -> np.ndarray:
+        """Return the bytes of the records with a key from `low` up to `high`."""
+        first, last = self.sample.searchsorted([low, high]).tolist()
+        if not last:
+            return np.empty(0, np.uint8)
+        start, stop = max(first - 1, 0) * self.stride, min(last * self.stride, self.count)
+        size = self.dtype.itemsize
+        records = np.frombuffer(
+            self.folder.read_bytes(self.name, start * size, stop * size), self.dtype
+        )
+        return records[slice(*records["key"].searchsorted([low, high]))].view(np.uint8)
+
+
+def key_cuts(runs: Sequence[Run], size: int) -> np.ndarray:
+    """Return keys with about `size` records from one to the next."""
+    sample = np.sort(np.concatenate([np.empty(0, np.int64), *(run.sample for run in runs)]))
     step = max(size // STRIDE, 1)
-    bounds = np.unique(np.sort(np.concatenate(samples))[step::step])
-    cuts = []
-    for span in runs:
-        keys = np.memmap(path, dtype, "r")[span]["key"]
-        cuts.append([span.start, *(span.start + bisect_left(keys, x) for x in bounds), span.stop])
-    for at in range(len(bounds) + 1):
-        parts = [
-            np.fromfile(path, dtype, cut[at + 1] - cut[at], offset=cut[at] * dtype.itemsize)
-            for cut in cuts
-        ]
-        if sum(map(len, parts)):
-            yield _sorted(parts)
-    path.unlink()
+    return np.unique(sample[step::step])
 
 
-def _runs(chunks: Iterable[np.ndarray], size: int) -> Iterator[list[np.ndarray]]:
-    held = []
-    for chunk in filter(len, chunks):
-        held.append(chunk)
-        if sum(map(len, held)) >= size:
-            yield held
-            held = []
-    if held:
-        yield held
+def sorted_records(runs: Sequence[Run], cuts: Sequence[int]) -> Iterator[np.ndarray]:
+    """Yield the records from each cut to the next, where there are any."""
+    for low, high in pairwise(cuts) if runs else ():
+        # As bytes, since NumPy copies records field by field.
+        if len(records := np.concatenate([run.read(low, high) for run in runs])):
+            yield _sorted(records.view(runs[0].dtype), wholly=True)
 
 
-def _sorted(parts: list[np.ndarray]) -> np.ndarray:
-    """Empty `parts`, so that their memory is free while the result is used."""
-    # As bytes, since NumPy copies records field by field.
-    records = np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
-    parts.clear()
+def _sorted(records: np.ndarray, wholly: bool) -> np.ndarray:
+    """It may change `records`. Unless `wholly`, those with equal keys are in any order."""
     fields = records.dtype.names or ()
-    if len(fields) > 1:
-        return records[np.lexsort([records[name] for name in reversed(fields)])]
-    records.view(np.int64).sort()
+    if len(fields) == 1:
+        records.view(np.int64).sort()
+        return records
+    raw = records.view(f"V{records.dtype.itemsize}").take(records["key"].argsort())
+    records = raw.view(records.dtype)
+    if wholly and (same := records["key"][1:] == records["key"][:-1]).any():
+        tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+        raw[tied] = raw[tied[np.lexsort([records[name][tied] for name in reversed(fields)])]]
     return records

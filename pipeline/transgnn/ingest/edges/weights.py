@@ -1,9 +1,12 @@
 """Scale the edges' weights, so that no single one decides what becomes of the others."""
 
+from functools import partial
+
 import numpy as np
 
 from transgnn.ingest.columns.extremes import most_far
-from transgnn.ingest.edges.adjacency import Chunks
+from transgnn.ingest.edges.chunks import Chunk, Reader
+from transgnn.ingest.workers import Workers
 
 OCTAVES = 2100  # of float64
 GAP = 6  # octaves without a weight, above which a few weights are far from the others
@@ -30,18 +33,27 @@ def relative(weights: np.ndarray, means: np.ndarray, num_edges: int) -> np.ndarr
     return np.nan_to_num(shares.astype(np.float32), copy=False, nan=1)
 
 
-def mean_weights(edges: Chunks, num_types: int) -> tuple[np.ndarray, np.ndarray]:
+def mean_weights(
+    workers: Workers, chunks: list[Chunk], read: Reader, num_types: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Return each type's mean, and the weight from which on any are far above the others."""
     totals, counts = np.zeros((2, num_types * OCTAVES))
-    for chunk in edges():
-        given = ~np.isnan(chunk["weight"])
-        weights = chunk["weight"][given]
-        bins = chunk["type"][given].astype(np.int64) * OCTAVES + np.frexp(weights)[1] + 1074
-        totals += np.bincount(bins, weights, len(totals))
-        counts += np.bincount(bins, minlength=len(counts))
+    for bins, total, count in workers.each("weighing", partial(_histogram, read), chunks):
+        totals[bins] += total
+        counts[bins] += count
     by_type = zip(totals.reshape(-1, OCTAVES), counts.reshape(-1, OCTAVES), strict=True)
     means, limits = np.array([_mean(*histogram) for histogram in by_type]).T
     return rounded(means), limits
+
+
+def _histogram(read: Reader, chunk: Chunk) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the bins that have weights, with their sums and counts."""
+    edges = read(chunk)
+    given = ~np.isnan(edges["weight"])
+    weights = edges["weight"][given]
+    bins = edges["type"][given].astype(np.int64) * OCTAVES + np.frexp(weights)[1] + 1074
+    met = np.flatnonzero(counts := np.bincount(bins))
+    return met, np.bincount(bins, weights)[met], counts[met]
 
 
 def _mean(totals: np.ndarray, counts: np.ndarray) -> tuple[float, float]:

@@ -1,8 +1,7 @@
-"""Number the nodes in the order of their ids. Ids are matched as text, whatever their type."""
+"""Read ids. They are matched as text, whatever their type."""
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from transgnn.errors import InputError
 from transgnn.graph.store import MAX_NODES
@@ -20,6 +19,8 @@ def read_ids(
     """
     cells = cells.trimmed()
     kind = cells.values.type
+    if pa.types.is_string(kind) and not cells.values.null_count:
+        return cells.values, kind
     empty = mask(cells.values.is_null(nan_is_null=True))
     if cure:
         faults.note(cells, empty, "but an id is needed there", cure)
@@ -73,27 +74,3 @@ class Numbering:
         arranged = np.full((len(self.row), *values.shape[1:]), absent, values.dtype)
         self.scatter(values, arranged)
         return arranged
-
-
-def order_ids(text: pa.Array, kind: pa.DataType) -> tuple[pa.Array, np.ndarray]:
-    """Return distinct ids sorted and in their type, and the place of each among them."""
-    ids = _as_integers(text, kind) if pa.types.is_integer(kind) else text
-    order = pc.sort_indices(ids).to_numpy()
-    places = np.empty(len(order), np.int32)
-    places[order] = np.arange(len(order))
-    ids = ids.take(order)
-    if pa.types.is_large_string(ids.type) and ids.nbytes < 2**31:
-        ids = ids.cast(pa.string())
-    return ids, places
-
-
-def _as_integers(text: pa.Array, kind: pa.DataType) -> pa.Array:
-    """Return integer ids in their type, unless an added one, such as `007`, would not come back."""
-    for wide_enough in (kind, pa.int64()):
-        try:
-            integers = text.cast(wide_enough)
-        except pa.ArrowInvalid:
-            continue
-        if integers.cast(text.type).equals(text):
-            return integers
-    return text

@@ -1,22 +1,24 @@
 """Put the nodes of all tables and edges in order, by type and then by id, and store the ids."""
 
 from collections.abc import Callable
-from copy import copy
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from transgnn.errors import InputError
 from transgnn.graph.store import GraphFacts
-from transgnn.ingest.nodes.ids import Numbering, check_count, common_type, order_ids
+from transgnn.ingest.nodes.census import Census
+from transgnn.ingest.nodes.id_files import write_ids
+from transgnn.ingest.nodes.ids import Numbering
+from transgnn.ingest.nodes.spills import spill_ids
 from transgnn.ingest.nodes.table import NodeTable
 from transgnn.ingest.nodes.types import UNTYPED, NodeTypes
 from transgnn.ingest.read.cells import counted, listed
 from transgnn.ingest.read.conventions import id_space
-from transgnn.kernels.strings import hashes
+from transgnn.ingest.workers import Workers
 from transgnn.monitor.progress import say
 from transgnn.storage.folder import Folder
 
@@ -35,7 +37,6 @@ class Placed:
 @dataclass(frozen=True)
 class Order:
     spans: dict[str, range]
-    numbers: list[np.ndarray]  # for each of the `NodeTypes`, the node of each id
     tables: list[Placed]
 
     @property
@@ -43,19 +44,32 @@ class Order:
         return sum(map(len, self.spans.values()))
 
 
-def listed_types(tables: list[NodeTable]) -> tuple[NodeTypes, list[np.ndarray]]:
-    """Return the types and ids of the tables, and for each table its rows' numbers there."""
-    types, met = NodeTypes(), []
+def take_census(
+    workers: Workers, tables: list[NodeTable], ends: list[str], trained: GraphFacts | None
+) -> Census:
+    """Number the ids of the tables."""
+    census = Census(workers, partial(_kinds_in_order, ends, trained))
+    types = census.types
     for table in tables:
-        kind = types.number(table.type)
-        met.append(types.add(kind, types.spelled(kind, table.rows.ids.values, is_table=True)))
-        types.files |= {str(part.file) for part in table.tables.tables}
-        if kind not in types.tables:
-            types.tables[kind] = str(table.tables)
-            types.id_types[kind].add(table.rows.id_type)
+        if (kind := types.number(table.type)) not in types.tables:
+            census.ids[kind].id_types.add(table.rows.id_type)
+        census.add(
+            kind, [spill_ids(census.new_folder(), "table", table.rows.ids.values)], is_table=True
+        )
+        census.files |= {str(part.file) for part in table.tables.tables}
+        types.tables.setdefault(kind, str(table.tables))
         if space := id_space(table.tables.names[0]):
             types.aliases[space] = table.type
-    return types, met
+    census.number()
+    return census
+
+
+def _kinds_in_order(ends: list[str], trained: GraphFacts | None, types: NodeTypes) -> list[int]:
+    """Types that cannot be are refused only after the edges, whose problems come first."""
+    names, more = types.names, types.copy()
+    with suppress(InputError):
+        names = type_order(more, ends, trained)
+    return list(dict.fromkeys(map(more.number, names)))
 
 
 def type_order(types: NodeTypes, ends: list[str], trained: GraphFacts | None) -> list[str]:
@@ -78,44 +92,25 @@ def type_order(types: NodeTypes, ends: list[str], trained: GraphFacts | None) ->
 
 
 def put_in_order(
-    types: NodeTypes,
-    names: list[str],
-    tables: list[NodeTable],
-    met: list[np.ndarray],
-    folder: Folder,
+    census: Census, names: list[str], tables: list[NodeTable], folder: Folder
 ) -> Order:
-    kinds, count = list(map(types.number, names)), sum(map(len, types.ids))
-    check_count(count)
-    if not count:
+    types, kinds = census.types, list(map(census.types.number, names))
+    if not len(census):
         raise InputError("the input names no node.\nAdd a row for each edge.")
     names = names if len(names) > 1 else [UNTYPED]
-    spans, numbers, ids, start = {}, {}, [], 0
-    with folder.creating("hashes", (count,), np.uint64) as hashed:
-        for name, kind in zip(names, kinds, strict=True):
-            text = types.ids[kind].strings()
-            types.warn_of_odd_ids(kind, text)
-            ordered, places = order_ids(text, common_type(types.id_types[kind]))
-            numbers[kind] = places + np.int32(start)
-            hashed[numbers[kind]] = hashes(text) ^ hashes(pa.array([name]))
-            spans[name] = range(start, start := start + len(text))
-            ids.append(ordered)
-    form = common_type({some.type for some in ids if len(some)})
-    with folder.writing("ids.parquet") as path:
-        pq.write_table(pa.table({"id": pa.chunked_array([x.cast(form) for x in ids])}), path)
+    spans, start = {}, 0
+    for name, kind in zip(names, kinds, strict=True):
+        census.warn_of_odd_ids(kind)
+        spans[name] = range(start, start := start + len(census.ids[kind]))
+    write_ids(census.workers, {x: census.ids[k] for x, k in zip(names, kinds, strict=True)}, folder)
     placed = []
-    for table, rows in zip(tables, met, strict=True):
+    for table in tables:
         kind = types.number(table.type)
-        name = names[kinds.index(kind)]
-        table.leave_out_ends(types.ends)
+        name, find = names[kinds.index(kind)], partial(types.find, kind)
+        table.leave_out_ends(census.ends)
         span = spans[name]
-        numbering = Numbering(numbers[kind][rows] - np.int32(span.start), len(span))
-        find = partial(_find, copy(types), list(types.ids), kind, numbers[kind])
+        numbering = Numbering(find(table.rows.ids.values) - np.int32(span.start), len(span))
         placed.append(Placed(table, name, slice(span.start, span.stop), numbering, find))
         if lacking := int((numbering.row < 0).sum()):
             say(f"{table.tables} has no row for {counted(lacking, 'node')} named elsewhere")
-    return Order(spans, [numbers[kind] for kind in range(len(kinds))], placed)
-
-
-def _find(types: NodeTypes, kept: list, kind: int, nodes: np.ndarray, ids: pa.Array) -> np.ndarray:
-    types.ids = kept
-    return nodes[types.find(kind, ids)]
+    return Order(spans, placed)

@@ -1,12 +1,11 @@
 """Ids as other programs write them: 2 as 2.0 or 2e+00, and no id at all as NULL."""
 
-import re
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from transgnn.ingest.read.cells import mask
+from transgnn.kernels.strings import buffers
 
 AS_FLOAT = r"^-?(0|[1-9]\d*)(\.0*|(\.\d+)?[eE][+-]\d+|\.\d+E\d+)$"
 NULLS = ("NULL", "null", "Null", r"\N", "NaN", "nan", "None", "none", "nil", "<NA>", "N/A", "#N/A")
@@ -26,6 +25,8 @@ def are_plain(ids: pa.Array) -> pa.Array:
 
 def plainly(ids: pa.Array) -> pa.Array:
     """Return the ids with each whole number in digits alone."""
+    if not _may_hold(ids, b".+-"):
+        return ids
     is_float = pc.match_substring_regex(ids, AS_FLOAT).fill_null(False)
     floats = ids.filter(is_float)
     numbers = floats.cast(pa.float64())
@@ -37,16 +38,10 @@ def plainly(ids: pa.Array) -> pa.Array:
 
 def rounded(ids: pa.Array) -> list[str]:
     """Return an id that is written as Excel shows a long number, if there is one."""
+    if not _may_hold(ids, b"+"):
+        return []
     found = ids.filter(pc.match_substring_regex(ids, r"^\d([.,]\d{1,5})?E\+[1-9]\d$"))
     return found[:1].to_pylist()
-
-
-def strays(ids: pa.Array) -> list[str]:
-    """Return the one or two words among distinct ids that are otherwise numbers."""
-    digits = are_plain(ids)
-    if digits.false_count > 2 or digits.true_count < 2 * digits.false_count + 1:
-        return []
-    return [x for x in ids.filter(pc.invert(digits)).to_pylist() if not re.match(AS_FLOAT, x)]
 
 
 def twins(ids: pa.Array) -> list[str]:
@@ -56,3 +51,13 @@ def twins(ids: pa.Array) -> list[str]:
     counts = pc.value_counts(plain := plainly(ids := ids.unique()))
     repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
     return ids.filter(pc.is_in(plain, repeated[:1])).to_pylist()
+
+
+def _may_hold(ids: pa.Array, marks: bytes) -> bool:
+    """Tell, far faster than a pattern could, whether some id starts as a number and has a mark."""
+    ends, data = buffers(ids)
+    text = data[ends[0] : ends[-1]]
+    if not any((text == mark).any() for mark in marks):
+        return False
+    firsts = data.take(ends[:-1], mode="clip")
+    return bool(((firsts >= ord("-")) & (firsts <= ord("9"))).any())

@@ -1,12 +1,16 @@
 """Ids in scratch files, where any task can read them."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
+from transgnn.execution.executor import Item
 from transgnn.ingest.workers import write_scratch
 from transgnn.storage.folder import Folder
+
+FEWEST_IDS, MOST_IDS, USUAL_TASKS = 2**17, 2**21, 32
 
 
 @dataclass(frozen=True)
@@ -55,3 +59,24 @@ def _packed(ids: pa.Array) -> list[bytes | memoryview]:
     lengths = lengths.astype(np.uint8 if lengths.max() < 256 else np.uint32)
     text = memoryview(data or b"")[ends[0] : ends[-1]]
     return [bytes([lengths.itemsize]), lengths.view(np.uint8).data, text]
+
+
+def read_all(spills: Sequence[Spill]) -> pa.Array:
+    return pa.concat_arrays([pa.array([], pa.large_string()), *(x.read() for x in spills if x)])
+
+
+def in_groups(items: Iterable[Item], count: Callable[[Item], int], size: int) -> list[list[Item]]:
+    """Return the items in order, in groups that are full at `size`."""
+    groups, room = list[list[Item]](), 0
+    for item in items:
+        if room <= 0:
+            groups.append([])
+            room = size
+        groups[-1].append(item)
+        room -= count(item)
+    return groups
+
+
+def per_task(count: int) -> int:
+    """Return how many of `count` ids make one task."""
+    return min(max(count // USUAL_TASKS, FEWEST_IDS), MOST_IDS)

@@ -63,7 +63,6 @@ def write_nodes(
         "digests": {
             "features": features,
             "labels": digest(*arrays.values()),
-            "ids": digest(folder.array("hashes")),
         },
         "left_out": [
             [x.node_type, *pair] for x in order.tables for pair in x.table.left_out.items()
