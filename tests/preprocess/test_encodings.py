@@ -2,14 +2,17 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from small_graphs import adjacency, prepare, random_edges, store
+from small_graphs import HERE, adjacency, prepare, random_edges, scratch, store
+from transgnn.config.memory import Memory
 from transgnn.config.registry import ENCODINGS
 from transgnn.preprocess.encodings.encoding import encoding_of
 from transgnn.preprocess.encodings.laplacian import fix_signs, laplacian
 
 
 def values(kind, graph, **settings):
-    return encoding_of(kind, graph, settings).values()
+    folder = scratch()
+    encoding_of(kind, graph, settings).make(Memory(), HERE, folder)
+    return folder.array("values")
 
 
 def both_forms(num_nodes, count, directed):

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from transgnn.kernels.attend import attend
+from transgnn.kernels.owner_products import owner_products
 from transgnn.kernels.rescore import keep_best, table_products
 from transgnn.kernels.table import Table
 
@@ -17,7 +18,7 @@ LAST_ID = 2**31 - 1
 
 @dataclass(frozen=True)
 class States:
-    rows: Tensor  # [nodes, width]; float32 on a CPU
+    rows: Tensor  # [nodes, width]; float32 on a CPU, where a `Remote` may stand in
 
     @cached_property
     def lengths(self) -> Tensor:
@@ -32,6 +33,9 @@ class States:
         With `unit`, the candidates' rows count as if their length were 1.
         """
         queries = self.rows[nodes]
+        if not isinstance(self.rows, Tensor):
+            found = owner_products(queries.numpy(), self.rows.array, candidates.numpy(), unit)
+            return torch.from_numpy(found)
         if not queries.is_cuda:
             found = table_products(queries.numpy(), self.rows.numpy(), candidates.numpy(), unit)
             return torch.from_numpy(found)

@@ -1,33 +1,30 @@
 """A @ X for some rows of the adjacency A, with X dense or sparse and never copied."""
 
+import numba
 import numpy as np
 from numpy import ndarray
 
 from transgnn.execution.threads import in_parallel, kernel
-from transgnn.graph.features import Features, dense, is_spread
+from transgnn.graph.features import Features, SparseFeatures, dense
 from transgnn.graph.store import Adjacency
-from transgnn.kernels.prefetch import prefetch
+from transgnn.kernels.at_hand import at_hand
+from transgnn.kernels.prefetch import CACHE_LINE, prefetch
 from transgnn.kernels.read_ahead import read_ahead
 
-AHEAD = 8
+AHEAD, NUMBERS_AHEAD = 8, 64  # rows, and rows of one number
 
 
 def neighbour_sum(edges: Adjacency, x: Features, nodes: ndarray) -> ndarray:
     """Return, for each of `nodes`, the sum of its neighbours' rows."""
-    if edges.is_spread or is_spread(x):
-        edges = edges.rows(nodes)
-        read, places = np.unique(edges.indices, return_inverse=True)
-        edges, x = Adjacency(edges.ptr, places.astype(np.int32)), x[read]
-        nodes = np.arange(len(nodes))
     width = x.shape[1]
-    cost = len(nodes) * (1 + len(edges.indices) / max(edges.num_nodes, 1)) * (width + 16)
-    structure = (edges.ptr, edges.indices, nodes.astype(np.int64, copy=False))
-    if isinstance(x, ndarray):
-        out = np.zeros((len(nodes), width), x.dtype)
-        in_parallel(_sum_dense, len(nodes), cost, (*structure, x), [out])
-    else:
-        out = np.zeros((len(nodes), width), np.float32)
-        in_parallel(_sum_sparse, len(nodes), cost, (*structure, x.ptr, x.indices, x.values), [out])
+    out = np.zeros((len(nodes), width), np.float32 if isinstance(x, SparseFeatures) else x.dtype)
+    for part, near, rows, found in at_hand(edges, x, nodes):
+        cost = len(rows) * (1 + len(near.indices) / max(near.num_nodes, 1)) * (width + 16)
+        if isinstance(found, SparseFeatures):
+            work, arrays = _sum_sparse, [found.ptr, found.indices, found.values]
+        else:
+            work, arrays = _sum_column if width == 1 else _sum_dense, [found]
+        in_parallel(work, len(rows), cost, (near.ptr, near.indices, rows, *arrays), [out[part]])
     return out
 
 
@@ -39,7 +36,8 @@ def smoothed(edges: Adjacency, x: Features, nodes: ndarray, mean: bool) -> ndarr
     total = neighbour_sum(edges, x, nodes)
     total += dense(x[nodes])
     if mean:
-        total /= (edges.ptr[nodes + 1] - edges.ptr[nodes] + 1).astype(total.dtype)[:, None]
+        starts, stops = edges.bounds(nodes)
+        total /= (stops - starts + 1).astype(total.dtype)[:, None]
     return total
 
 
@@ -50,10 +48,24 @@ def _sum_dense(
     width = x.shape[1]
     for row in range(start, stop):
         for e in range(ptr[nodes[row]], ptr[nodes[row] + 1]):
-            prefetch(x, indices[min(e + AHEAD, len(indices) - 1)] * width)
+            coming = indices[min(e + AHEAD, len(indices) - 1)] * width
+            for d in range(0, width, CACHE_LINE // 4):
+                prefetch(x, coming + d)
             neighbour = indices[e]
             for d in range(width):
                 out[row, d] += x[neighbour, d]
+
+
+@numba.njit(cache=True, nogil=True)  # it adds in order, so that where a row is cut changes no bit
+def _sum_column(
+    start: int, stop: int, ptr: ndarray, indices: ndarray, nodes: ndarray, x: ndarray, out: ndarray
+) -> None:
+    for row in range(start, stop):
+        total = out[row, 0]
+        for e in range(ptr[nodes[row]], ptr[nodes[row] + 1]):
+            prefetch(x, indices[np.uint64(min(e + NUMBERS_AHEAD, len(indices) - 1))])
+            total += x[np.uint32(indices[np.uint64(e)]), 0]
+        out[row, 0] = total
 
 
 @kernel

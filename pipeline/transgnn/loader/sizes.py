@@ -15,7 +15,7 @@ from transgnn.loader.backends import PACKAGES
 from transgnn.loader.features import features_of
 from transgnn.loader.reach import reach, reads_in_place, seeds_in_step
 from transgnn.preprocess.encodings.encoding import encoding_of
-from transgnn.preprocess.hops import LANDMARKS
+from transgnn.preprocess.landmarks import LANDMARKS
 from transgnn.preprocess.structural import WIDTH
 
 

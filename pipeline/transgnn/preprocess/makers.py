@@ -1,13 +1,12 @@
 """Make each kind of preprocessing's artifacts."""
 
-from functools import partial
-
 from transgnn.config.schema import Config
 from transgnn.config.spec import RunSpec
 from transgnn.execution.executor import Executor
 from transgnn.graph.prepared import Prepared
 from transgnn.preprocess.encodings.encoding import encoding_of
-from transgnn.preprocess.hops import make_hops, make_landmarks
+from transgnn.preprocess.hops import make_hops
+from transgnn.preprocess.landmarks import make_landmarks
 from transgnn.preprocess.near import make_near
 from transgnn.preprocess.samples import make_samples
 from transgnn.preprocess.similarity import make_similarity
@@ -30,7 +29,7 @@ def make_part(
         case "samples":
             return make_samples(prepared, config, executor, folder)
         case "landmarks":
-            return executor.call("preprocess", partial(make_landmarks, graph, max_hops, folder))
+            return make_landmarks(graph, max_hops, executor, folder)
         case "hops":
             return make_hops(prepared, max_hops, executor, folder)
         case "similarity":

@@ -18,6 +18,7 @@ from transgnn.kernels.rows import unit_rows
 from transgnn.kernels.smoothing import smoothed
 from transgnn.storage.artifact import SCRATCH, Facts
 from transgnn.storage.folder import Folder
+from transgnn.storage.spread import spread
 
 Arrays = dict[str, np.ndarray]
 
@@ -37,27 +38,27 @@ def smoothed_noise(
     width: int,
     last_round: Callable[[Graph, Folder, range], Arrays] | None = None,
 ) -> Facts:
+    graph = graph.by_rows
     places = [*(folder / SCRATCH / str(step) for step in range(ROUNDS)), folder]
     fill(executor, "preprocess", label, partial(_noise, graph, width), graph.num_nodes, places[0])
     for last, into in itertools.pairwise(places):
         work = partial((into is folder and last_round) or _smooth, graph, last)
         fill(executor, "preprocess", label, work, graph.num_nodes, into)
+        last.remove_array("values")
     return {}
 
 
 def _noise(graph: Graph, width: int, shard: range) -> Arrays:
     """A node's noise follows from its id, so a saved model finds it again in a grown graph."""
-    low, high = (
-        graph.folder.array("hashes")[shard.start : shard.stop].view(np.uint32).reshape(-1, 2).T
-    )
+    low, high = graph.array("hashes")[shard.start : shard.stop].view(np.uint32).reshape(-1, 2).T
     steps = np.arange(width, dtype=np.uint32) * np.uint32(GOLDEN)
     bits = mix(mix(low[:, None] + steps) ^ high[:, None])
     return {"values": special.ndtri((bits + 0.5) / 2**32).astype(np.float32)}
 
 
 def _smooth(graph: Graph, last: Folder, shard: range) -> Arrays:
-    nodes = np.arange(shard.start, shard.stop)
-    return {"values": unit_rows(smoothed(graph.incoming, last.array("values"), nodes, mean=False))}
+    nodes, x = np.arange(shard.start, shard.stop), spread(last, "values")
+    return {"values": unit_rows(smoothed(graph.incoming, x, nodes, mean=False))}
 
 
 def _with_degree(graph: Graph, last: Folder, shard: range) -> Arrays:

@@ -56,15 +56,16 @@ def _within_type(edges: Csr, spans: list[range], nodes: Tensor, candidates: Tens
 
     row, column = (~is_own(candidates) & (candidates >= 0)).nonzero().T
     foreign = candidates[row, column]
-    degree = edges.lengths(foreign)
-    places = edges.ptr[foreign] + mix(nodes[row].long() * GOLDEN + column) % degree.clamp(min=1)
+    starts, stops = edges.bounds(foreign)
+    degree = stops - starts
+    places = starts + mix(nodes[row].long() * GOLDEN + column) % degree.clamp(min=1)
     instead = edges.indices[places.clamp(max=len(edges.indices) - 1)]
     candidates[row, column] = torch.where(degree > 0, instead, -1)
     return torch.where(is_own(candidates), candidates, -1)
 
 
 def _neighbours(edges: Csr, nodes: Tensor, step: int) -> Tensor:
-    key = edges.ptr.new_zeros(())
+    key = nodes.new_zeros((), dtype=torch.int64)
     return draw(edges.ptr, edges.indices, nodes, MAX_NEIGHBOURS, key, step)[0][:, 1:]
 
 
