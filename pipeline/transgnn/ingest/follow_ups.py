@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from transgnn.ingest.edges.files import ENDS, EdgeFiles
 from transgnn.ingest.nodes.census import Census
@@ -19,8 +18,7 @@ from transgnn.ingest.read.text import TextTable, line_batches
 
 def lacks_ids(table: NodeTable) -> bool:
     """Tell whether most rows have only the stand-in that a faulty id gets."""
-    ids = table.rows.ids.values
-    return 2 * pc.starts_with(ids, "\0").true_count > len(ids)
+    return 2 * table.rows.lost > table.rows.count
 
 
 def with_any_ids(edges: EdgeFiles) -> EdgeFiles:

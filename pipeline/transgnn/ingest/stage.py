@@ -169,11 +169,15 @@ def _write_texts(
 ) -> dict[str, tuple[str, int]]:
     """Return each text column's model and rows."""
     found = {}
-    with collecting(goes_on), quietly():  # making the store says it all again
-        for table in open_node_tables(config, trained)[0]:
-            for key, column in table.sentence_columns().items():
-                found[key] = str(table.nodes.text_model), len(table.rows.ids.places)
-                write_texts(column, found[key][1], folder / key)
+    with (
+        collecting(goes_on),
+        quietly(),
+        working(folder, None, host_budget(config.memory)) as workers,
+    ):
+        for table in open_node_tables(config, trained, workers)[0]:  # the store says it all again
+            for key, column in table.sentence_columns(workers).items():
+                found[key] = str(table.nodes.text_model), len(column)
+                write_texts(column, folder / key)
     return found
 
 
@@ -195,7 +199,7 @@ def _make_store(
         _mention_passed_over(config)
         scratch, edges = workers.scratch, open_edge_tables(config)
         before = count_reported()
-        tables, are_whole = open_node_tables(config, trained)
+        tables, are_whole = open_node_tables(config, trained, workers)
         if are_flawed := count_reported() > before:
             stack.enter_context(quietly())  # what more it would say is of a graph with gaps
         is_named = any(nodes.label for nodes in config.data.nodes)
@@ -206,7 +210,7 @@ def _make_store(
         ends = [str(name) for x in first for name in (x.source_type, x.target_type) if is_bipartite]
         census, labels = take_census(workers, tables, ends, trained), None
         with attempt(is_doubtful=are_flawed):
-            labels = read_labels(config, tables, trained)
+            labels = read_labels(config, tables, trained, workers)
         if not are_whole or (are_flawed and any(map(lacks_ids, tables))):
             edges = list(map(with_any_ids, edges))
         elif are_flawed:
@@ -219,7 +223,7 @@ def _make_store(
         if any_reported() and not len(census):
             return {}
         order = put_in_order(census, type_order(census.types, ends, trained), tables, folder)
-        facts = write_nodes(config, order, labels, trained, sentences, folder, scratch)
+        facts = write_nodes(config, order, labels, trained, sentences, folder, workers)
         if any_reported():
             return {}
         read = understood(config, order, records)

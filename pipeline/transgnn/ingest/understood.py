@@ -3,6 +3,8 @@
 These facts hold no file's name, since a store outlasts a move of its files.
 """
 
+import pyarrow as pa
+
 from transgnn.config.schema import Config
 from transgnn.graph.split import Split
 from transgnn.ingest.edges.files import ENDS, EdgeFiles
@@ -44,9 +46,9 @@ def _of_nodes(views: list[Placed]) -> Facts:
     roles = dict(zip(columns.roles, table.tables.names, strict=False))
     roles |= {"type": columns.types.names[0]} if columns.types else {}
     rows = sorted(
-        (int(place), x.nodes.start + int(node))
+        (place, int(x.find(pa.array([text], pa.large_string()))[0]))
         for x in views
-        for place, node in zip(x.table.rows.ids.places[:SHOWN], x.numbering.node, strict=False)
+        for place, text in x.table.rows.firsts
     )
     unread = _unread(table.tables, *filter(None, [columns.types]))
     return {

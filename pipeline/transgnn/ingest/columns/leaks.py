@@ -10,12 +10,14 @@ from transgnn.ingest.columns.dense import spans
 
 MAX_VALUES = 2**23  # of the features that are read
 MIN_NODES, MAX_NODES = 20, 20_000
+MAX_LOOKED_AT, RUN = 2**20, 64  # nodes of a type whose labels are read, and those in a row
 SURE = 0.97  # of the agreement that chance leaves to be gained
 
 
 def leaking_columns(graph: Graph) -> list[str]:
     """Return the columns from which alone the label follows."""
-    facts, nodes = graph.facts, np.flatnonzero(is_labelled(graph.labels))
+    graph = graph.by_rows
+    facts, nodes = graph.facts, _labelled(graph)
     count = (
         MAX_NODES
         if facts.sparse
@@ -46,6 +48,21 @@ def leaking_columns(graph: Graph) -> list[str]:
             continue
         found += [column.name] * bool(leaks)
     return list(dict.fromkeys(found))
+
+
+def _labelled(graph: Graph) -> np.ndarray:
+    """Return the labelled nodes, or in a large graph those among a sample."""
+    facts, found = graph.facts, []
+    names = facts.labelled_types or facts.node_types
+    typed = [x for name, x in zip(facts.node_types, facts.spans, strict=False) if name in names]
+    for nodes in typed or facts.spans:
+        starts = np.arange(nodes.start, nodes.stop, RUN)
+        starts = np.sort(np.random.default_rng(0).permutation(starts)[: MAX_LOOKED_AT // RUN])
+        for some in np.array_split(starts, len(starts) * RUN // 2**14 + 1):
+            rows = (some[:, None] + np.arange(RUN)).reshape(-1)
+            rows = rows[rows < nodes.stop]
+            found.append(rows[is_labelled(graph.labels[rows])])
+    return np.concatenate(found)
 
 
 def rank_correlation(one: np.ndarray, other: np.ndarray) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from transgnn.graph.columns import EMPTY, FeatureColumn
 from transgnn.ingest.columns.bounds import GAP, WIDE_GAP, Bounds
 from transgnn.ingest.columns.choice import transform_class
-from transgnn.ingest.columns.dense import GivenFeatures, spans
+from transgnn.ingest.columns.dense import spans
 from transgnn.ingest.columns.moments import Fitted, choose_tamings, find_limits, measure, tamed
 from transgnn.ingest.columns.numbers import LARGEST
 from transgnn.ingest.columns.transform import DenseTransform
@@ -37,25 +37,29 @@ class Scaling:
         return self.bounds.is_far((tamed(given, self.tamings) - self.shift) / self.scale)
 
     def apply(self, given: np.ndarray) -> np.ndarray:
-        empty = np.isnan(given)
-        values = (np.where(empty, self.fill, tamed(given, self.tamings)) - self.shift) / self.scale
+        """Return float32 rows. `given` is used up."""
+        empty, values = np.isnan(given), tamed(given, self.tamings)
+        if empty.any():
+            np.copyto(values, self.fill, where=empty)
+        values -= self.shift
+        values /= self.scale
         values = self.bounds.apply(values)
         for group in self.unit_sums:
             sums = np.abs(values[:, group]).sum(axis=1, keepdims=True)
             values[:, group] /= np.where(sums > 0, sums, 1)
-        values = values.clip(-LARGEST, LARGEST).astype(np.float32)
-        return np.column_stack([values, *(empty[:, place].any(1) for place in self.flagged)])
+        values = values.clip(-LARGEST, LARGEST, out=values).astype(np.float32)
+        flags = [empty[:, place].any(1) for place in self.flagged]
+        return np.column_stack([values, *flags]) if flags else values
 
 
 def fit_scaling(
-    given: GivenFeatures, transforms: list[DenseTransform], method: str, seen: np.ndarray
+    values: Fitted, transforms: list[DenseTransform], method: str
 ) -> tuple[list[FeatureColumn], bool]:
-    """Fit on the nodes marked `seen`. Return the columns, and whether they are mostly zeros."""
+    """Return the columns, and whether they are mostly zeros."""
     unfitted = [transform.column for transform in transforms]
-    width, (vectors, numbers) = given.shape[1], _groups(unfitted)
-    values = Fitted(given, seen)
+    width, (vectors, numbers) = values.given.shape[1], _groups(unfitted)
     moments = measure(values, numbers, {})
-    has_empty = moments.count < seen.sum()
+    has_empty = moments.count < moments.rows
     sparse = bool(
         width >= MIN_SPARSE_WIDTH
         and moments.nonzero.sum() <= MAX_SPARSE_SHARE * moments.count.sum()

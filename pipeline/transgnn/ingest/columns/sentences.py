@@ -10,26 +10,29 @@ import pyarrow.parquet as pq
 from transgnn.errors import InputError
 from transgnn.execution.executor import Executor
 from transgnn.execution.shards import fill, shards
-from transgnn.ingest.read.cells import as_text
-from transgnn.ingest.read.tables import Tables
+from transgnn.ingest.nodes.lots import Column
+from transgnn.ingest.read.cells import Cells, as_text
 from transgnn.storage.folder import Folder
 
 ARRAY = "embeddings"
 
 
-def write_texts(column: Tables, rows: int, folder: Folder) -> None:
+def write_texts(column: Column, folder: Folder) -> None:
     """Store the column with a row group for each shard."""
-    size, schema = len(shards(rows)[0]), pa.schema({"text": pa.large_string()})
+    size, schema = len(shards(len(column))[0]), pa.schema({"text": pa.large_string()})
     with folder.writing("texts.parquet") as path, pq.ParquetWriter(path, schema) as writer:
         held = schema.empty_table()
-        for [cells] in column.batches("reading text"):
-            text = as_text(cells.trimmed(), "text").fill_null("")
+        for text in column.each(_texts):
             held = pa.concat_tables([held, pa.table([text], schema=schema)])
             while len(held) >= size:
                 writer.write_table(held[:size], size)
                 held = held[size:]
         if len(held):
             writer.write_table(held, size)
+
+
+def _texts(cells: Cells) -> pa.Array:
+    return as_text(cells.trimmed(), "text").fill_null("")
 
 
 def embed(model: str, texts: Folder, rows: int, executor: Executor, folder: Folder) -> None:

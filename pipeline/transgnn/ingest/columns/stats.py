@@ -30,6 +30,10 @@ SURELY_A_VECTOR = r"[.,]|^[^;|\s]+(\s+[^;|\s]+){5}"
 # A phone or account number: many digits, which start or are grouped as no amount's are.
 LIKE_A_CODE = r"^(\+[1-9]|0|\(\d)([ ()/-]*\d){8,}$|^(\+?\d\d?[ .-])?\d{3}[ .-]\d{3}[ .-]\d{4}$"
 MOST = 0.9  # of the cells
+SUMMED = (
+    *("codes", "numbers", "digits", "commas", "grouped", "vectors", "bare", "surely_bare"),
+    *("dates", "lists", "texts", "words", "unreadable"),
+)
 
 
 @dataclass
@@ -56,7 +60,8 @@ class ColumnStats:
     unreadable: int = 0
     lowest: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
 
-    def add(self, cells: Cells) -> None:
+    def add(self, cells: Cells) -> np.ndarray | None:
+        """Return the cells as float64, if they are all plain numbers or empty."""
         values = cells.values
         kind, present = values.type, len(values) - values.null_count
         if (numbers := plain_numbers(values)) is not None:
@@ -75,13 +80,30 @@ class ColumnStats:
             self.dates += present
         else:
             self.unreadable += present
+        return numbers
+
+    def merge(self, later: "ColumnStats") -> None:
+        """Take in the counts of the rows that follow."""
+        self.first = later.first if self.first is None else self.first
+        follows = later.first is None or later.first == (self.first or 0) + self.numbers
+        self.is_count = self.is_count and later.is_count and follows
+        self.has_fractions |= later.has_fractions
+        self.sparse_width = max(self.sparse_width, later.sparse_width)
+        self.orders |= later.orders
+        for name in SUMMED:
+            if added := getattr(later, name):
+                setattr(self, name, getattr(self, name) + added)
+        if len(later.lowest):
+            self._keep_lowest(later.lowest)
 
     def _add_numbers(self, numbers: np.ndarray) -> int:
-        numbers = numbers[~np.isnan(numbers)]
+        if (empty := np.isnan(numbers)).any():
+            numbers = numbers[~empty]
         if len(numbers):
             self.first = float(numbers[0]) if self.first is None else self.first
-            expected = self.first + self.numbers + np.arange(len(numbers))
-            self.is_count = self.is_count and bool((numbers == expected).all())
+            if self.is_count:
+                expected = self.first + self.numbers + np.arange(len(numbers))
+                self.is_count = bool((numbers == expected).all())
             self.has_fractions = self.has_fractions or bool((numbers != numbers.round()).any())
         self.numbers += len(numbers)
         return len(numbers)
@@ -135,7 +157,11 @@ class ColumnStats:
             )
 
     def _sketch(self, values: pa.Array) -> None:
-        self.lowest = np.unique(np.concatenate([self.lowest, hashes(values)]))[:SKETCH].copy()
+        self._keep_lowest(hashes(values))
+
+    def _keep_lowest(self, found: np.ndarray) -> None:
+        found = found[found < self.lowest[-1]] if len(self.lowest) == SKETCH else found
+        self.lowest = np.unique(np.concatenate([self.lowest, found]))[:SKETCH].copy()
 
     @property
     def distinct(self) -> float:

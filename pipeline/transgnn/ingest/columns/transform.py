@@ -5,7 +5,7 @@ Categories and the like are bags: each is fitted alone, and is never held dense.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -15,8 +15,8 @@ from transgnn.config.data import Nodes
 from transgnn.graph.columns import FeatureColumn
 from transgnn.ingest.columns.numbers import Notation
 from transgnn.ingest.columns.stats import ColumnStats
+from transgnn.ingest.nodes.lots import Column
 from transgnn.ingest.read.cells import Cells, Faults
-from transgnn.ingest.read.tables import Tables
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -36,6 +36,7 @@ class ColumnTransform:
 
     summary = "{kind}"  # for users; it may also show `width` and `values`
     is_number = False  # it shares the table's decimal mark, and a heavy tail is tamed
+    is_plain = False  # a cell that is a plain number is its feature, so `apply` may be spared it
     is_vector = False  # its features are the entries of one vector of the user's
     is_embedded = False  # its cells go through `text_model` first, which settles its width
     is_ordered = False  # its first feature orders the rows, so it is checked for leaks
@@ -60,14 +61,17 @@ class Reading:
 
     faults: Faults
     notation: Notation
-    embeddings: Mapping[str, np.ndarray]  # by column, for each row of the table
-    rows: np.ndarray  # of those, for each cell
+    embeddings: Mapping[str, np.ndarray]  # by column, for some rows of the table
+    rows: slice  # of those: the cells'
+
+    def of(self, rows: slice) -> "Reading":
+        return replace(self, rows=rows)
 
 
 class DenseTransform(ColumnTransform):
     plausible = (-np.inf, np.inf)  # a first feature beyond these is a placeholder, and not fitted
 
-    def prepare(self, column: Tables) -> None:
+    def prepare(self, column: Column) -> None:
         """Look at the whole column, if no batch of it can be read alone."""
 
     def apply(self, cells: Cells, reading: Reading) -> np.ndarray:
@@ -84,13 +88,11 @@ class DenseTransform(ColumnTransform):
 
 
 class BagTransform(ColumnTransform):
-    needs_fit = True  # which costs a pass over the column
+    def fit(self, column: Column) -> FeatureColumn:
+        """Return the fitted column, which a new transform then applies.
 
-    def observe(self, cells: Cells, faults: Faults) -> None:
-        """Take in a batch of the cells that the fit may see."""
-
-    def fit(self) -> FeatureColumn:
-        """Return the fitted column, which a new transform then applies."""
+        `column` has the cells that the fit may see. Their faults are reported by `apply`.
+        """
         return self.column
 
     def apply(self, cells: Cells, faults: Faults) -> Bag:

@@ -44,6 +44,7 @@ class NodeColumns:
     types: Tables | None = None  # the column of types
     kinds: dict[str, str] = field(default_factory=dict)  # that the user gave, by column
     unused_labels: list[str] = field(default_factory=list)  # left out, for their names
+    is_label_numeric: bool = False
 
     @property
     def candidates(self) -> range:
@@ -128,6 +129,7 @@ def node_columns(
         across([type_at or 0], []) if is_read else None,
         kinds,
         unused,
+        config.task.entry.labels == "number",
     )
 
 

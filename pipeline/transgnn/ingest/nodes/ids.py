@@ -47,30 +47,3 @@ def common_type(kinds: set[pa.DataType]) -> pa.DataType:
 def check_count(nodes: int) -> None:
     if nodes > MAX_NODES:
         raise InputError(f"the graph has more than {MAX_NODES:,} nodes.\nUse a part of it.")
-
-
-class Numbering:
-    """Which node of its type each row of a node table describes."""
-
-    def __init__(self, node: np.ndarray, num_nodes: int) -> None:
-        self.node = node  # [rows]
-        self.row = np.full(num_nodes, -1)  # the first for each node, if it has one
-        distinct, first = np.unique(node, return_index=True)
-        self.row[distinct] = first
-        self.is_first = self.row[node] == np.arange(len(node))
-        self.differs = np.zeros(len(node), bool)  # whether a row contradicts that first one
-
-    def scatter(self, values: np.ndarray, into: np.ndarray, start: int = 0) -> None:
-        """Put the `values` of the rows from `start` on at their nodes, and compare the repeats."""
-        rows = slice(start, start + len(values))
-        node, first = self.node[rows], self.is_first[rows]
-        into[node[first]] = values[first]
-        kept, repeated = into[node[~first]], values[~first]
-        unequal = (kept != repeated) & ~(np.isnan(kept) & np.isnan(repeated))
-        self.differs[rows][~first] |= unequal.any(axis=tuple(range(1, values.ndim)))
-
-    def arrange(self, values: np.ndarray, absent: float) -> np.ndarray:
-        """Return the rows' `values` by node, with `absent` for the nodes that have no row."""
-        arranged = np.full((len(self.row), *values.shape[1:]), absent, values.dtype)
-        self.scatter(values, arranged)
-        return arranged

@@ -1,46 +1,52 @@
 """Turn the config's node tables into one for each type and for each file of features."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from transgnn.config.data import Nodes
 from transgnn.config.schema import Config
 from transgnn.graph.columns import TYPE, FeatureColumn
 from transgnn.graph.store import GraphFacts
 from transgnn.ingest.nodes.columns import NodeColumns, node_columns
+from transgnn.ingest.nodes.lots import RowIds
 from transgnn.ingest.nodes.masks import MASKS
 from transgnn.ingest.nodes.table import NodeTable
 from transgnn.ingest.nodes.types import UNTYPED, check_types, read_types
 from transgnn.ingest.problems import attempt
-from transgnn.ingest.read.cells import Faults, listed, mask
+from transgnn.ingest.read.cells import Faults, listed
 from transgnn.ingest.read.conventions import id_space
 from transgnn.ingest.read.files import find_files
 from transgnn.ingest.read.layout import fold, spellings
-from transgnn.ingest.read.matrices import NAME, open_matrix
+from transgnn.ingest.read.matrices import NAME, Ids, open_matrix
+from transgnn.ingest.read.pieces import Piece, read_pieces
 from transgnn.ingest.read.tables import Tables
 from transgnn.ingest.read.text import TextTable
+from transgnn.ingest.workers import Workers
 from transgnn.monitor.progress import say, warn
 
 
-def open_node_tables(config: Config, trained: GraphFacts | None) -> tuple[list[NodeTable], bool]:
+def open_node_tables(
+    config: Config, trained: GraphFacts | None, workers: Workers
+) -> tuple[list[NodeTable], bool]:
     """Return the tables, and whether all could be read. `trained` is a saved model's graph."""
     found, whole = [], 0
     for at, nodes in enumerate(config.data.nodes):
         with attempt():
-            found += list(_Opener(config, nodes, str(at), trained).tables())
+            found += list(_Opener(config, nodes, str(at), trained, workers).tables())
             whole += 1
     return found, whole == len(config.data.nodes)
 
 
+@dataclass(frozen=True)
 class _Opener:
-    def __init__(
-        self, config: Config, nodes: Nodes, place: str, trained: GraphFacts | None
-    ) -> None:
-        self.config, self.nodes, self.place, self.trained = config, nodes, place, trained
+    config: Config
+    nodes: Nodes
+    place: str
+    trained: GraphFacts | None
+    workers: Workers
 
     def tables(self) -> Iterator[NodeTable]:
         if not self.nodes.path:
@@ -51,21 +57,22 @@ class _Opener:
         if name or columns.types is None:
             table = self._table(columns, self.place, name or UNTYPED)
             yield table
-            yield from self._feature_files(table.type, table.rows.ids.values, None)
+            ids = RowIds(table.rows.spills, range(table.rows.count))
+            yield from self._feature_files(table.type, ids, None)
             return
-        types, views = _types_of_rows(columns.types), []
+        (types, are_all_typed), views = _types_in(self.workers, columns.types), []
         positions = [at for [at] in columns.types.columns]
-        names = spellings(types.dictionary.to_pylist())
-        for name, group in names.items():
+        for name, group in spellings(types).items():
             only = replace(columns, tables=replace(columns.tables, only=(positions, group)))
             views.append(self._table(only, self.place, name))
         yield from views
-        if self.nodes.feature_files and not types.null_count:
-            places = np.concatenate([view.rows.ids.places for view in views])
-            ids = pa.concat_arrays([view.rows.ids.values for view in views]).take(places.argsort())
-            for view in views:
-                chosen = mask(pc.is_in(types, pa.array(names[view.type])))
-                yield from self._feature_files(view.type, ids, chosen)
+        if self.nodes.feature_files and are_all_typed and views:
+            lots = [lot for view in views for lot in view.rows.lots]
+            order = np.concatenate([lot.places() for lot in lots]).argsort()
+            listed_ids = pa.concat_arrays([lot.ids.read() for lot in lots]).take(order)
+            owners = np.arange(len(views)).repeat([view.rows.count for view in views])[order]
+            for at, view in enumerate(views):
+                yield from self._feature_files(view.type, listed_ids, owners == at)
 
     def _columns(self) -> NodeColumns:
         wanted = None
@@ -90,11 +97,11 @@ class _Opener:
         return columns
 
     def _feature_files(
-        self, node_type: str, ids: pa.Array | None, chosen: np.ndarray | None
+        self, node_type: str, ids: Ids | None, chosen: np.ndarray | None
     ) -> Iterator[NodeTable]:
         for at, file in enumerate(find_files(self.nodes.feature_files, "data.nodes.feature_files")):
             table = open_matrix(file, ids, chosen)
-            if len(table.ids):
+            if len(table.rows):
                 kinds = {NAME: "list"} if table.holds_indices else {}
                 columns = NodeColumns(Tables([table], [[0, 1]], table.names), ["id"], kinds=kinds)
                 yield self._table(columns, f"{self.place}.{at}", node_type)
@@ -109,15 +116,25 @@ class _Opener:
                 if (column.table, fold(column.node_type)) == (place, fold(name))
                 and column.kind != TYPE
             ]
-        return NodeTable(self.nodes, columns, place, node_type, fitted)
+        return NodeTable(self.workers, self.nodes, columns, place, node_type, fitted)
 
 
-def _types_of_rows(column: Tables) -> pa.DictionaryArray:
-    faults = Faults(column.place)
-    parts = [
-        read_types(cells, faults).dictionary_encode() for [cells] in column.batches("reading types")
-    ]
-    faults.refuse()
-    types = pa.chunked_array(parts, pa.dictionary(pa.int32(), pa.string())).combine_chunks()
-    check_types(len(types.dictionary), f'{column}: column "{column.names[0]}"')
-    return types
+def _types_in(workers: Workers, column: Tables) -> tuple[list[str], bool]:
+    """Return the distinct types, and whether every row has one."""
+    [(types, faults)] = read_pieces(workers, "reading types", _types_of_piece, column, _joined)
+    replace(faults, locate=column.place).refuse()
+    check_types(len(types), f'{column}: column "{column.names[0]}"')
+    return types.to_pylist(), not faults.counts
+
+
+def _types_of_piece(piece: Piece) -> tuple[pa.Array, Faults]:
+    faults = Faults()
+    parts = [read_types(cells, faults).unique() for [cells] in piece.batches()]
+    return pa.chunked_array(parts, pa.string()).unique().drop_null(), faults
+
+
+def _joined(
+    one: tuple[pa.Array, Faults], later: tuple[pa.Array, Faults]
+) -> tuple[pa.Array, Faults]:
+    one[1].merge(later[1])
+    return pa.concat_arrays([one[0], later[0]]).unique(), one[1]

@@ -12,14 +12,11 @@ from transgnn.errors import InputError
 from transgnn.graph.store import GraphFacts
 from transgnn.ingest.nodes.census import Census
 from transgnn.ingest.nodes.id_files import write_ids
-from transgnn.ingest.nodes.ids import Numbering
-from transgnn.ingest.nodes.spills import spill_ids
 from transgnn.ingest.nodes.table import NodeTable
 from transgnn.ingest.nodes.types import UNTYPED, NodeTypes
-from transgnn.ingest.read.cells import counted, listed
+from transgnn.ingest.read.cells import listed
 from transgnn.ingest.read.conventions import id_space
 from transgnn.ingest.workers import Workers
-from transgnn.monitor.progress import say
 from transgnn.storage.folder import Folder
 
 
@@ -30,7 +27,6 @@ class Placed:
     table: NodeTable
     node_type: str  # as the store calls it
     nodes: slice  # all of that type
-    numbering: Numbering
     find: Callable[[pa.Array], np.ndarray]  # the node of each of the table's ids
 
 
@@ -53,9 +49,7 @@ def take_census(
     for table in tables:
         if (kind := types.number(table.type)) not in types.tables:
             census.ids[kind].id_types.add(table.rows.id_type)
-        census.add(
-            kind, [spill_ids(census.new_folder(), "table", table.rows.ids.values)], is_table=True
-        )
+        census.add(kind, table.rows.spills, is_table=True)
         census.files |= {str(part.file) for part in table.tables.tables}
         types.tables.setdefault(kind, str(table.tables))
         if space := id_space(table.tables.names[0]):
@@ -109,8 +103,5 @@ def put_in_order(
         name, find = names[kinds.index(kind)], partial(types.find, kind)
         table.leave_out_ends(census.ends)
         span = spans[name]
-        numbering = Numbering(find(table.rows.ids.values) - np.int32(span.start), len(span))
-        placed.append(Placed(table, name, slice(span.start, span.stop), numbering, find))
-        if lacking := int((numbering.row < 0).sum()):
-            say(f"{table.tables} has no row for {counted(lacking, 'node')} named elsewhere")
+        placed.append(Placed(table, name, slice(span.start, span.stop), find))
     return Order(spans, placed)

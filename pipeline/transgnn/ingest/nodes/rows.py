@@ -1,23 +1,32 @@
-"""The node table's rows: everything in them but the features' values."""
+"""Parse a node table, piece by piece: check its ids, count what its cells look like, keep them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transgnn.config.data import Nodes
 from transgnn.errors import InputError
-from transgnn.graph.split import Split, is_labelled, labelled_nodes
+from transgnn.graph.split import Split
 from transgnn.ingest.columns.choice import new_stats
 from transgnn.ingest.columns.stats import ColumnStats
 from transgnn.ingest.nodes.columns import NodeColumns
-from transgnn.ingest.nodes.ids import Numbering, check_count, common_type, read_ids
+from transgnn.ingest.nodes.ids import check_count, common_type, read_ids
+from transgnn.ingest.nodes.lots import Keeper, Lot
 from transgnn.ingest.nodes.masks import read_masks
-from transgnn.ingest.read.cells import Cells, Faults, as_text, counted, mask, quoted
-from transgnn.ingest.read.tables import Tables
+from transgnn.ingest.nodes.spills import Spill
+from transgnn.ingest.read.cells import Cells, Faults, as_text, mask
+from transgnn.ingest.read.pieces import Piece, read_pieces
+from transgnn.ingest.workers import Workers
 from transgnn.monitor.progress import warn
+from transgnn.storage.folder import Folder
 
+LABEL = 1  # its position among the columns, if there is one
+FIRSTS = 3
+SCRATCH_NAME = "node-rows"
 SPLITS = {
     "": Split.NONE,
     "train": Split.TRAIN,
@@ -31,96 +40,105 @@ SPLITS = {
 TOTALS = ("total", "totals", "grand total", "sum")
 
 
-@dataclass(frozen=True)
+@dataclass
 class NodeRows:
-    """The node table's rows, in the user's order."""
+    """Rows of a node table, in the user's order."""
 
-    ids: Cells  # as text
-    id_type: pa.DataType  # as given
-    labels: list[Cells]
-    split: np.ndarray | None
     stats: dict[int, ColumnStats]  # for each column that may be a feature
+    label_stats: ColumnStats = field(
+        default_factory=ColumnStats
+    )  # only for labels that are amounts
+    lots: list[Lot] = field(default_factory=list)
+    id_types: set[pa.DataType] = field(default_factory=set)  # as given
+    lost: int = 0  # the rows that have only a stand-in for a faulty id
+    firsts: list[tuple[int, str]] = field(default_factory=list)  # some rows' places and ids
+    totals: int | None = None  # the place of the last row, if it seems to hold totals
+    faults: Faults = field(default_factory=Faults)
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.lots))
+
+    @property
+    def id_type(self) -> pa.DataType:
+        return common_type(self.id_types)
+
+    @property
+    def spills(self) -> list[Spill]:
+        return [lot.ids for lot in self.lots]
+
+    def joined(self, later: "NodeRows") -> "NodeRows":
+        for at, stats in self.stats.items():
+            stats.merge(later.stats[at])
+        self.label_stats.merge(later.label_stats)
+        self.faults.merge(later.faults)
+        self.lots += later.lots
+        self.id_types |= later.id_types
+        self.lost += later.lost
+        self.firsts = (self.firsts + later.firsts)[:FIRSTS]
+        self.totals = later.totals if later.lots else self.totals
+        return self
 
 
-def survey(columns: NodeColumns) -> NodeRows:
-    tables = columns.tables
-    faults = Faults(tables.place)
-    ids, places, labels, splits, id_types, count = [], [], [], [], set(), 0
-    stats = {at: new_stats(tables.names[at]) for at in columns.candidates}
-    for batch in tables.batches("reading nodes"):
-        text, id_type = read_ids(batch[0], faults)
-        if text.null_count:  # `check` goes on, and these must not look like one repeated id
-            text = pc.coalesce(text, pa.array([f"\0{place}" for place in batch[0].places]))
-        ids.append(text.cast(pa.large_string()))
-        id_types.add(id_type)
-        places.append(batch[0].places)
-        if "label" in columns.roles:
-            labels.append(batch[1].trimmed())
-        if "split" in columns.roles:
-            splits.append(read_split(batch[columns.roles.index("split")], faults))
-        elif "train_mask" in columns.roles:
-            splits.append(read_masks(dict(zip(columns.roles, batch, strict=False)), faults))
-        for at, column in stats.items():
-            column.add(batch[at])
-        count += len(text)
-        check_count(count)
-    faults.refuse()
-    if not ids:
+def survey(
+    workers: Workers, columns: NodeColumns, name: str, as_cells: Collection[int]
+) -> NodeRows:
+    """The features `as_cells` are kept as they are written, even if they are plain numbers."""
+    tables, folder = columns.tables, workers.scratch / SCRATCH_NAME / name
+    task = partial(_survey, columns.roles, columns.is_label_numeric, as_cells, folder)
+    [rows] = read_pieces(workers, "reading nodes", task, tables, NodeRows.joined)
+    check_count(rows.count)
+    replace(rows.faults, locate=tables.place).refuse()
+    if not rows.lots:
         raise InputError(f"{tables} has a header but no rows.\nAdd a row for each node.")
-    is_labelled_last = labels and labels[-1].values[-1].is_valid
-    if ids[-1][-1].as_py().casefold().rstrip(":") in TOTALS and not is_labelled_last:
-        place = tables.place(int(places[-1][-1]))
+    if rows.totals is not None:
+        place = tables.place(rows.totals)
         warn(f"{place} is read as a node. If it holds the columns' totals, remove it.")
-    return NodeRows(
-        Cells(tables.names[0], pa.concat_arrays(ids), np.concatenate(places)),
-        common_type(id_types),
-        labels,
-        np.concatenate(splits) if splits else None,
-        stats,
-    )
+    firsts = accumulate(map(len, rows.lots), initial=0)
+    rows.lots = [replace(lot, first=x) for lot, x in zip(rows.lots, firsts, strict=False)]
+    return rows
 
 
-def report_duplicates(tables: Tables, nodes: Nodes, rows: NodeRows, numbering: Numbering) -> None:
-    differing = int(numbering.differs.sum())
-    if differing and nodes.duplicates == "error":
-        same_id = numbering.node == numbering.node[numbering.differs.argmax()]
-        faults = Faults(tables.place)
-        faults.note(
-            rows.ids,
-            numbering.differs,
-            f"which {tables.place(int(rows.ids.places[same_id.argmax()]))} lists with other values",
-            "Keep one row for each node, or set data.nodes.duplicates=first.",
-        )
-        faults.refuse()
-    identical = ~numbering.is_first & ~numbering.differs
-    for marked, verb, noun in (
-        (identical, "merged", "identical repeated row"),
-        (numbering.differs, "dropped", "later row"),
-    ):
-        if marked.any():
-            example = quoted(rows.ids.values[int(marked.argmax())].as_py())
-            warn(f"{tables}: {verb} {counted(int(marked.sum()), noun)}, as for id {example}")
-
-
-def check_training_nodes(tables: Tables, labels: np.ndarray, split: np.ndarray | None) -> None:
-    """`tables` is the one with the labels."""
-    if not is_labelled(labels).any():
-        raise InputError(
-            f'{tables}: column "{tables.names[1]}" holds no label.\n'
-            "Label some nodes, or set data.nodes.label to another column."
-        )
-    if split is not None and not len(labelled_nodes(labels, split, Split.TRAIN)):
-        raise InputError(
-            f'{tables}: no labelled node has "train" in the split column.\n'
-            "Mark some, or remove data.nodes.split to have a split drawn."
-        )
+def _survey(
+    roles: list[str],
+    is_label_numeric: bool,
+    as_cells: Collection[int],
+    folder: Folder,
+    piece: Piece,
+) -> NodeRows:
+    names, has_label = piece.own.names, "label" in roles
+    rows = NodeRows({at: new_stats(names[at]) for at in range(len(roles), len(names))})
+    keeper = Keeper(folder, piece, [LABEL] * has_label, list(rows.stats), as_cells, rows.lots)
+    for batch in piece.batches():
+        (ids, id_type), places, split = read_ids(batch[0], rows.faults), batch[0].places, None
+        rows.id_types.add(id_type)
+        rows.lost += ids.null_count
+        if ids.null_count:  # `check` goes on, and these must not look like one repeated id
+            ids = pc.coalesce(ids, pa.array([f"\0{place}" for place in places]))
+        shown = ids[: FIRSTS - len(rows.firsts)].to_pylist()
+        rows.firsts += zip(places[:FIRSTS].tolist(), shown, strict=False)
+        label = batch[LABEL].trimmed() if has_label else None
+        is_total = ids[-1].as_py().casefold().rstrip(":") in TOTALS
+        is_labelled = label and label.values[-1].is_valid
+        rows.totals = int(places[-1]) if is_total and not is_labelled else None
+        if label and is_label_numeric:
+            rows.label_stats.add(label)
+        if "split" in roles:
+            split = read_split(batch[roles.index("split")], rows.faults)
+        elif "train_mask" in roles:
+            split = read_masks(dict(zip(roles, batch, strict=False)), rows.faults)
+        numbers = {at: stats.add(batch[at]) for at, stats in rows.stats.items()}
+        keeper.add(batch, ids.cast(pa.large_string()), split, numbers)
+    keeper.flush()
+    return rows
 
 
 def read_split(cells: Cells, faults: Faults) -> np.ndarray:
     if pa.types.is_floating(cells.values.type):  # as pandas stores a column with nothing in it
         cells = replace(cells, values=pc.if_else(pc.is_nan(cells.values), None, cells.values))
-    text = pc.utf8_lower(pc.utf8_trim_whitespace(as_text(cells, "a split"))).fill_null("")
-    found = pc.index_in(text, pa.array(list(SPLITS)))
+    text = as_text(cells, "a split").fill_null("")
+    if (found := pc.index_in(text, pa.array(list(SPLITS)))).null_count:
+        found = pc.index_in(pc.utf8_lower(pc.utf8_trim_whitespace(text)), pa.array(list(SPLITS)))
     faults.note(
         cells,
         mask(found.is_null()),

@@ -1,17 +1,17 @@
 """Store the labels, the split and the features of nodes that are in order."""
 
-from pathlib import Path
-
 from transgnn.config.schema import Config
 from transgnn.errors import InputError
 from transgnn.graph.columns import TYPE
-from transgnn.graph.split import is_labelled
-from transgnn.graph.store import GraphFacts, digest
+from transgnn.graph.store import GraphFacts
 from transgnn.ingest.columns.writing import TableFeatures, all_columns, is_sparse, write_features
+from transgnn.ingest.digests import digests_of
 from transgnn.ingest.nodes.labels import Labels
 from transgnn.ingest.nodes.order import Order
-from transgnn.ingest.nodes.supervision import arrange_labels, seen_nodes
+from transgnn.ingest.nodes.rows import SCRATCH_NAME
+from transgnn.ingest.nodes.supervision import arrange_roles, seen_nodes, write_labels
 from transgnn.ingest.problems import any_reported, attempt
+from transgnn.ingest.workers import Workers
 from transgnn.storage.artifact import Facts
 from transgnn.storage.folder import Folder
 
@@ -23,18 +23,21 @@ def write_nodes(
     trained: GraphFacts | None,
     sentences: Folder | None,
     folder: Folder,
-    scratch: Folder,
+    workers: Workers,
 ) -> Facts:
-    """Return the facts about the nodes, or none if there are problems."""
-    arrays, parts = arrange_labels(config, labels, order, trained), []
-    seen, trained_nodes = seen_nodes(config, arrays), (trained or order).num_nodes
-    for at, placed in enumerate(order.tables):
-        own, table = scratch / f"table-{at}", placed.table
-        Path(own.url).mkdir()
-        notation = table.notation(config.task.entry.labels == "number")
+    """Return the facts about the nodes, or none if there are problems.
+
+    The tables' rows, with their ids, are then gone from scratch.
+    """
+    roles = [arrange_roles(workers, placed, labels) for placed in order.tables]
+    arrays, labelled_types = write_labels(config, labels, order, roles, trained, folder, workers)
+    seen, trained_nodes = seen_nodes(config, folder, workers), (trained or order).num_nodes
+    parts = []
+    for placed, own in zip(order.tables, roles, strict=True):
+        notation = placed.table.notation()
         with attempt():
-            if part := table.features(
-                placed.numbering, seen[placed.nodes], trained_nodes, notation, sentences, own
+            if part := placed.table.features(
+                workers, own.nodes, own.values.repeats, seen, trained_nodes, notation, sentences
             ):
                 for column in part.columns:
                     column.node_type = placed.node_type
@@ -48,10 +51,10 @@ def write_nodes(
         columns = all_columns(parts, list(order.spans))
         sparse = is_sparse(parts, order.num_nodes, sum(column.width for column in columns))
     form = max((nodes.precision for nodes in config.data.nodes), default="float32")
-    features = write_features(parts, columns, order.spans, "sparse" if sparse else form, folder)
-    for name, array in arrays.items():
-        folder.save(name, array)
-    types, has_label = order.spans if len(order.spans) > 1 else {}, is_labelled(arrays["labels"])
+    form = "sparse" if sparse else form
+    hashed = {"features": write_features(workers, parts, columns, order.spans, form, folder)}
+    workers.scratch.remove(SCRATCH_NAME)
+    types = order.spans if len(order.spans) > 1 else {}
     facts = {
         "num_nodes": order.num_nodes,
         "columns": columns,
@@ -59,11 +62,10 @@ def write_nodes(
         "classes": labels.classes if labels else [],
         "label_type": str(labels.type) if labels else "string",
         "node_types": {name: len(span) for name, span in types.items()},
-        "labelled_types": [name for name, x in types.items() if has_label[x.start : x.stop].any()],
-        "digests": {
-            "features": features,
-            "labels": digest(*arrays.values()),
-        },
+        "labelled_types": labelled_types,
+        "digests": digests_of(
+            workers, folder, hashed | {"labels": arrays}, order.num_nodes, trained
+        ),
         "left_out": [
             [x.node_type, *pair] for x in order.tables for pair in x.table.left_out.items()
         ],

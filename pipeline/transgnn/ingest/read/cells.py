@@ -62,9 +62,9 @@ class Faults:
             self.counts[kind] += int(wrong.sum())
 
     def merge(self, later: "Faults") -> None:
-        """Take in the faults of other rows."""
+        """Take in the faults of the rows that follow."""
         for kind, first in later.firsts.items():
-            self.firsts[kind] = min(self.firsts.get(kind, first), first, key=lambda x: x[0])
+            self.firsts.setdefault(kind, first)
         self.counts += later.counts
 
     def refuse(self) -> None:

@@ -10,6 +10,7 @@ from transgnn.ingest.read.archives import Member
 from transgnn.ingest.read.json_lines import JsonTable
 from transgnn.ingest.read.layout import Layout, split_rows
 from transgnn.ingest.read.lists import ListsTable
+from transgnn.ingest.read.matrices import MatrixTable
 from transgnn.ingest.read.parquet import ParquetTable
 from transgnn.ingest.read.patterns import PatternTable
 from transgnn.ingest.read.stretches import Stretch
@@ -23,10 +24,11 @@ CUT, OWN_BITS = 2**42, 27
 def cut(table: Any) -> list[tuple[Any, int, int]]:
     """Return tables, each with what is added to its rows' numbers, and its bytes."""
     size = table.file.size
-    if isinstance(table.file, Member):
-        return [(table, 0, size)]
-    if isinstance(table, ParquetTable):
-        return [(part, 0, held) for part, held in table.cut(_step(sum(table.group_bytes)))]
+    if isinstance(table, ParquetTable | MatrixTable):
+        parts = table.cut(_step(table.nbytes))
+        if isinstance(table, ParquetTable) and isinstance(table.file, Member):
+            parts = [table]  # each task would unpack it all
+        return [(part, 0, part.nbytes) for part in parts]
     if size < 2 * _step(size) or (above := _above(table)) is None:
         return [(table, 0, size)]
     numbers = range(-(-(size - len(above)) // _step(size)))
@@ -52,7 +54,7 @@ def _step(size: int) -> int:
 
 def _above(table: Any) -> bytes | None:
     """Return the lines above the rows, or None if the file can only be read from its start."""
-    if is_compressed(table.file):
+    if is_compressed(table.file) or isinstance(table.file, Member):
         return None
     if isinstance(table, TextTable):
         return table.above.removeprefix(codecs.BOM_UTF8 * (table.above == codecs.BOM_UTF8))

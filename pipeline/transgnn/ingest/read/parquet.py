@@ -23,7 +23,7 @@ class ParquetTable:
     file: File
     names: list[str]
     index: PandasIndex
-    group_bytes: Sequence[int] = ()  # of each row group, unpacked
+    group_bytes: Sequence[int] = ()  # of each row group that is read, unpacked
     groups: range | None = None  # those that are read, if not all
 
     @classmethod
@@ -35,14 +35,18 @@ class ParquetTable:
             sizes = [_unpacked(group) for group in groups]
         return cls(file, [*index.schema.names, *index.ranges], index, sizes)
 
-    def cut(self, step: int) -> list[tuple["ParquetTable", int]]:
-        """Return runs of row groups that hold about `step` bytes, each with its bytes."""
+    @property
+    def nbytes(self) -> int:
+        return sum(self.group_bytes)
+
+    def cut(self, step: int) -> list["ParquetTable"]:
+        """Return runs of row groups that hold about `step` bytes."""
         sizes = np.array(self.group_bytes, np.int64)
         starts = np.unique((sizes.cumsum() - sizes) // step, return_index=True)[1].tolist()
         if len(starts) < 2:
-            return [(self, int(sizes.sum()))]
+            return [self]
         runs = map(range, starts, [*starts[1:], len(sizes)])
-        return [(replace(self, group_bytes=(), groups=x), int(sizes[x].sum())) for x in runs]
+        return [replace(self, group_bytes=sizes[x].tolist(), groups=x) for x in runs]
 
     def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
         names, ranges = [self.names[at] for at in columns], self.index.ranges
@@ -85,7 +89,8 @@ def _reader(stream: IO[bytes], names: list[str]) -> pq.ParquetFile:
 
 def _unpacked(group: pq.RowGroupMetaData) -> int:
     """Values that repeat take next to no bytes in the file."""
-    return max(group.total_byte_size, 4 * group.num_rows * group.num_columns)
+    values = sum(group.column(at).num_values for at in range(group.num_columns))
+    return max(group.total_byte_size, 4 * values)
 
 
 def _batch_rows(metadata: pq.FileMetaData) -> int:

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import TypeVar
 
 from transgnn.errors import InputError
 from transgnn.ingest.problems import Changed
 from transgnn.ingest.read import cutting
 from transgnn.ingest.read.cells import Cells
+from transgnn.ingest.read.matrices import MatrixTable
+from transgnn.ingest.read.parquet import ParquetTable
 from transgnn.ingest.read.stretches import NeedsWhole
 from transgnn.ingest.read.tables import ROW_BITS, Table, Tables
 from transgnn.ingest.workers import Workers
@@ -31,6 +33,12 @@ class Piece:
     def tables(self) -> Sequence[Table]:
         return self.own.tables
 
+    @property
+    def is_by_column(self) -> bool:
+        """Tell whether it is of bounded size, and a column of it is quick to read again."""
+        are_typed = all(isinstance(table, ParquetTable | MatrixTable) for table in self.tables)
+        return are_typed and self.size <= 2 * cutting.MAX_BYTES
+
     def select(self, chosen: Sequence[int]) -> "Piece":
         return replace(self, own=self.own.select(chosen))
 
@@ -45,12 +53,11 @@ class Piece:
                 raise
 
 
-def pieces(tables: Tables, uncut: Sequence[int] = ()) -> list[Piece]:
-    """The files with the numbers `uncut` stay whole."""
+def pieces(tables: Tables) -> list[Piece]:
     groups: list[list[Share]] = []
     room = 0
     for number, table in enumerate(tables.tables):
-        parts = [(table, 0, table.file.size)] if number in uncut else cutting.cut(table)
+        parts = cutting.cut(table)
         for at, (part, first, size) in enumerate(parts):
             if len(parts) > 1 or size > room or not groups:
                 groups.append([])
@@ -70,26 +77,41 @@ def _piece(tables: Tables, group: list[Share]) -> Piece:
 
 
 def read_pieces(
-    workers: Workers, label: str, work: Callable[[Piece], Result], tables: Tables
+    workers: Workers,
+    label: str,
+    work: Callable[[Piece], Result],
+    tables: Tables,
+    join: Callable[[Result, Result], Result] | None = None,
 ) -> list[Result]:
-    """Return what `work` makes of each piece, in the order of the rows.
+    """Return what `work` makes of each piece, in the order of the rows, or all those joined.
 
     A file is read again as one piece if a stretch of it cannot be read alone.
     """
-    done: dict[str, Result] = {}
-    uncut: list[int] = []
-    while True:
-        wanted = pieces(tables, uncut)
-        left = [piece for piece in wanted if piece.name not in done]
+
+    def added(results: list[Result], later: list[Result]) -> list[Result]:
+        results += later
+        return [reduce(join, results)] if join and results else results
+
+    def file_of(piece: Piece) -> int:
+        return piece.firsts[0] >> ROW_BITS
+
+    settled: list[Result] = []
+    left, current, number = pieces(tables), list[Result](), 0  # the results of this file
+    while left:
         results = workers.each(label, partial(_tried, work), left, [x.size for x in left])
         for piece, result in zip(left, results, strict=True):
+            if file_of(piece) != number:
+                settled, current, number = added(settled, current), [], file_of(piece)
             if isinstance(result, NeedsWhole):
-                uncut.append(piece.firsts[0] >> ROW_BITS)
+                table, current = tables.tables[number], []
+                whole = _piece(tables, [(number, -1, table, 0, table.file.size)])
+                left = [whole, *(x for x in left if file_of(x) > number)]
                 break
-            done[piece.name] = result
+            current = added(current, [result])
         else:
-            return [done[piece.name] for piece in wanted]
+            left = []
         del results  # which ends its tasks
+    return added(settled, current)
 
 
 def _tried(work: Callable[[Piece], Result], piece: Piece) -> Result | NeedsWhole:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from transgnn.graph.columns import FeatureColumn
 from transgnn.ingest.columns.tokens import Tokens, plain_tokens
 from transgnn.ingest.columns.transform import LIKE_AN_ID, Bag, BagTransform
+from transgnn.ingest.nodes.lots import Column
 from transgnn.ingest.read.cells import Cells, Faults, as_text
 from transgnn.kernels.strings import StringIndex
 
@@ -19,12 +20,10 @@ ALL_KEPT = 64  # with more values than this, those that occur once count as rare
 class Category(BagTransform):
     summary = "{kind} of {values}"
     is_one_hot = True
-    _counts = np.zeros(0, np.int64)  # of each value met; it is replaced as it grows
 
     @cached_property
-    def _index(self) -> StringIndex:
-        (index := StringIndex()).numbers(pa.array(self.column.values, pa.string()), add=True)
-        return index
+    def _values(self) -> pa.Array:
+        return pa.array(self.column.values, pa.string())
 
     def suits(self) -> bool:
         are_names = self.stats.may_be_id and not self.stats.has_fractions
@@ -39,15 +38,17 @@ class Category(BagTransform):
     def tokens(self, cells: Cells, faults: Faults) -> Tokens:
         return plain_tokens(np.arange(len(cells.values)), as_text(cells, "a category"))
 
-    def observe(self, cells: Cells, faults: Faults) -> None:
-        numbers = self._index.numbers(self.tokens(cells, faults)[1], add=True)
-        if len(self._counts) < len(self._index):
-            self._counts = np.pad(self._counts, (0, 2 * len(self._index) - len(self._counts)))
-        np.add.at(self._counts, numbers, 1)
+    def _counted(self, cells: Cells) -> pa.StructArray:
+        return self.tokens(cells, Faults())[1].value_counts()
 
-    def fit(self) -> FeatureColumn:
-        met = self._index.strings()
-        table = pa.table({"value": met, "count": self._counts[: len(met)]})
+    def fit(self, column: Column) -> FeatureColumn:
+        index, counts = StringIndex(), np.zeros(0, np.int64)
+        for found in column.each(self._counted):
+            numbers = index.numbers(found.field("values"), add=True)
+            if len(counts) < len(index):
+                counts = np.pad(counts, (0, 2 * len(index) - len(counts)))
+            counts[numbers] += found.field("counts").to_numpy()
+        table = pa.table({"value": index.strings(), "count": counts[: len(index)]})
         table = table.filter(pc.field("count") > int(len(table) > ALL_KEPT))
         common = table.sort_by([("count", "descending"), ("value", "ascending")])[:MAX_VALUES]
         values = sorted(common["value"].to_pylist())
@@ -56,7 +57,7 @@ class Category(BagTransform):
 
     def apply(self, cells: Cells, faults: Faults) -> Bag:
         rows, found = self.tokens(cells, faults)
-        indices = self._index.numbers(found, add=False) % (len(self._index) + 1)
+        indices = pc.index_in(found, self._values).fill_null(len(self._values)).to_numpy()
         if self.is_one_hot:
             named, indices = indices, np.full(len(cells.values), self.column.width - 1)
             indices[rows], rows = named, np.arange(len(indices))

@@ -6,8 +6,8 @@ import pyarrow as pa
 from transgnn.ingest.columns.dates import Calendar, numbers_among, read_times
 from transgnn.ingest.columns.time_units import DAY, NAMES, SECONDS, UNKNOWN, units_of
 from transgnn.ingest.columns.transform import DenseTransform, Reading
+from transgnn.ingest.nodes.lots import Column
 from transgnn.ingest.read.cells import Cells
-from transgnn.ingest.read.tables import Tables
 from transgnn.monitor.progress import say
 
 PERIODS = (365.2425 * DAY, 7 * DAY, DAY)
@@ -28,14 +28,11 @@ class Date(DenseTransform):
     def fit_scale(self, scale: np.ndarray, variance: np.ndarray) -> np.ndarray:
         return np.append(scale[0], np.ones(len(scale) - 1))  # sines and cosines have a scale
 
-    def prepare(self, column: Tables) -> None:
+    def prepare(self, column: Column) -> None:
         if self.column.fill and not self.column.bounds:
             self._unit = SECONDS  # as in training: a fit without bounds knew no other unit
         elif self.stats.numbers and not self.stats.dates:
-            counts = np.zeros(UNKNOWN + 1, np.int64)
-            for [cells] in column.batches("reading dates"):
-                numbers = numbers_among(cells)
-                counts += np.bincount(units_of(numbers[abs(numbers) > 0]), minlength=len(counts))
+            counts = sum(column.each(_count_units), np.zeros(UNKNOWN + 1, np.int64))
             self._unit = int(counts.argmax()) if counts[:UNKNOWN].max() > counts[-1] else SECONDS
             say(f'column "{self.column.name}": its numbers are read as {NAMES[self._unit]}')
 
@@ -48,3 +45,8 @@ class Date(DenseTransform):
     def shown(self, values: np.ndarray) -> pa.Array:
         seconds = np.nan_to_num(values).clip(-(2.0**62), 2.0**62).astype("M8[s]")
         return pa.array(np.datetime_as_string(seconds, "D"))
+
+
+def _count_units(cells: Cells) -> np.ndarray:
+    numbers = numbers_among(cells)
+    return np.bincount(units_of(numbers[abs(numbers) > 0]), minlength=UNKNOWN + 1)

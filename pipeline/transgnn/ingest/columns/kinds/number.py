@@ -10,7 +10,7 @@ MIN_ROWS_COUNTED = 50  # from here on, 0, 1, 2, ... is a row number and no coinc
 
 
 class Number(DenseTransform):
-    is_number = is_ordered = True
+    is_number = is_plain = is_ordered = True
 
     def suits(self) -> bool:
         return self.stats.holds == "numbers"

@@ -1,25 +1,21 @@
 """A vector that is given as a map from indices to values."""
 
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from transgnn.graph.columns import FeatureColumn
 from transgnn.ingest.columns.bounds import WIDE_GAP
-from transgnn.ingest.columns.extremes import usual_range
+from transgnn.ingest.columns.extremes import Extremes
 from transgnn.ingest.columns.numbers import LARGEST, note_infinite
 from transgnn.ingest.columns.transform import Bag, BagTransform
+from transgnn.ingest.nodes.lots import Column
 from transgnn.ingest.read.cells import Cells, Faults, mask
 
 
 class Sparse(BagTransform):
     summary, is_vector = "sparse vector of {width:,}", True
-
-    @cached_property
-    def _seen(self) -> list[np.ndarray]:
-        """Each row's least entry, greatest entry and sum of squares, in batches of [3, rows]."""
-        return [np.empty((3, 0))]
 
     def suits(self) -> bool:
         return self.stats.holds == "maps"
@@ -27,22 +23,29 @@ class Sparse(BagTransform):
     def width(self) -> int:
         return self.stats.sparse_width
 
-    def observe(self, cells: Cells, faults: Faults) -> None:
-        rows, _, values = _entries(cells, self.column.width, faults)
-        self._seen.append(found := np.zeros((3, len(cells.values))))
+    def _by_row(self, cells: Cells) -> np.ndarray:
+        """Return [3, rows]: each row's least entry, greatest entry and sum of squares."""
+        rows, _, values = _entries(cells, self.column.width, Faults())
+        found = np.zeros((3, len(cells.values)))
         np.minimum.at(found[0], rows, values)
         np.maximum.at(found[1], rows, values)
         np.add.at(found[2], rows, values**2)
+        return found
 
-    def fit(self) -> FeatureColumn:
-        lows, highs, squares = np.concatenate(self._seen, 1)
-        low, high = usual_range(lows, highs, WIDE_GAP) or (
-            lows.min(initial=0),
-            highs.max(initial=0),
-        )
-        squares = squares[(lows >= low) & (highs <= high)]
+    def _extremes(self, rows: int, cells: Cells) -> Extremes:
+        lows, highs, _ = self._by_row(cells)
+        return Extremes.of(lows[:, None], highs[:, None], rows)
+
+    def _sums(self, low: float, high: float, cells: Cells) -> tuple[float, int]:
+        lows, highs, squares = self._by_row(cells)
+        return (usual := squares[(lows >= low) & (highs <= high)]).sum(), len(usual)
+
+    def fit(self, column: Column) -> FeatureColumn:
+        extremes = Extremes.joined(column.each(partial(self._extremes, len(column))))
+        low, high = extremes.limits(0, WIDE_GAP) or extremes.range_with_zero(0)
+        squares, rows = np.sum(list(column.each(partial(self._sums, low, high))), axis=0)
         # Rounded, so that the order of the rows, and so of the sum, does not show.
-        norm = float(f"{np.sqrt(squares.sum() / max(len(squares), 1)):.6g}")
+        norm = float(f"{np.sqrt(squares / max(rows, 1)):.6g}")
         scale = norm if norm and self.settings.scaling == "standard" else 1.0
         fitted = {"scale": [scale], "bounds": [float(low / scale), float(high / scale)]}
         return self.column.model_copy(update=fitted)

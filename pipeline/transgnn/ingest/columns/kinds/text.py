@@ -11,7 +11,7 @@ FEW_VALUES = 100  # a column with no more is a category, however long its values
 
 
 class Text(BagTransform):
-    summary, needs_fit = "text, hashed into {width:,}", False
+    summary = "text, hashed into {width:,}"
 
     def suits(self) -> bool:
         stats, length = self.stats, self.stats.words / max(self.stats.texts, 1)
