@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -70,8 +71,12 @@ def fill(
     if not notes.exists(DONE):
         filling = Filling(folder, notes, every, frozenset(ragged))
         present = filling.notes_that_hold()
-        saving = partial(filling.save_from, work)
-        made = map_shards(executor, stage, label, saving, every, lambda x: _note(x) in present)
+        with ThreadPoolExecutor(1) as beside:
+            saving = partial(filling.save_from, work)
+            if executor.is_local:
+                saving = partial(filling.save_later, work, beside, [])
+            made = map_shards(executor, stage, label, saving, every, lambda x: _note(x) in present)
+        made = {x: note.result() if isinstance(note, Future) else note for x, note in made.items()}
         written = [made.get(shard) or notes.read_json(_note(shard)) for shard in every]
         filling.finish(executor, stage, written)
         notes.write_json(DONE, {x: [note[x]["shape"][0] for note in written] for x in written[0]})
@@ -100,9 +105,17 @@ class Filling:
         return present
 
     def save_from(self, work: ShardWork, shard: range) -> Note:
-        note = self.save(shard, work(shard))
-        self.notes.write_json(_note(shard), note)
-        return note
+        return self.save(shard, work(shard))
+
+    def save_later(
+        self, work: ShardWork, thread: ThreadPoolExecutor, last: list[Future[Note]], shard: range
+    ) -> Future[Note]:
+        """Wait for the disk while the next shard is computed. `last` is the one before."""
+        arrays = work(shard)
+        if last:
+            last.pop().result()
+        last.append(thread.submit(self.save, shard, arrays))
+        return last[0]
 
     def save(self, shard: range, arrays: Mapping[str, np.ndarray]) -> Note:
         number, note = int(self.starts.searchsorted(shard.start)), {}
@@ -113,10 +126,11 @@ class Filling:
                 self.folder.save(name, rows)
             elif self.folder.is_remote:
                 note[name] = write_part(self.folder, name, number, rows)
-            elif name in self.ragged:  # its place is known only at the end
+            elif name not in self.ragged:
+                self._put(name, rows, shard.start, self.total, is_first=not number)
+            elif len(rows) or not number:  # its place is known only at the end
                 note[name] = write_part(self.notes, name, number, rows)
-            else:
-                self._put(name, rows, shard.start, self.total)
+        self.notes.write_json(_note(shard), note)
         return note
 
     def finish(self, executor: Executor, stage: Stage, written: list[Note]) -> None:
@@ -127,7 +141,7 @@ class Filling:
                 continue
             if name in self.ragged:
                 *starts, total = accumulate((part["shape"][0] for part in parts), initial=0)
-                places = list(zip(range(len(parts)), parts, starts, strict=True))
+                places = [(at, x, starts[at]) for at, x in enumerate(parts) if "checksum" in x]
                 list(executor.map(stage, partial(self._copy, name, total), places))
             if self.notes.exists(file):
                 self.notes.move(file, self.folder)
@@ -135,14 +149,15 @@ class Filling:
                 raise Damaged.at(self.notes / file)
 
     def _copy(self, name: str, total: int, place: tuple[int, dict[str, Any], int]) -> None:
-        self._put(name, part_of(self.notes, name, *place[:2]).read(), place[2], total)
+        rows = part_of(self.notes, name, *place[:2]).read()
+        self._put(name, rows, place[2], total, is_first=not place[0])
 
-    def _put(self, name: str, rows: np.ndarray, start: int, total: int) -> None:
+    def _put(self, name: str, rows: np.ndarray, start: int, total: int, is_first: bool) -> None:
         path, size = Path(self.notes.url, f"{name}.npy"), rows[:1].nbytes
         with explaining_full_disk(Path(self.folder.url), path.name, total * size):
             path.parent.mkdir(parents=True, exist_ok=True)
             with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
-                if not start:
+                if is_first:
                     file.write(header((total, *rows.shape[1:]), rows.dtype))
                 file.seek(HEADER_BYTES + start * size)
                 file.write(as_bytes(rows))

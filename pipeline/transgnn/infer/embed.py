@@ -11,6 +11,7 @@ from torch import Tensor
 from transgnn.errors import InputError
 from transgnn.execution.executor import Executor
 from transgnn.execution.group import Group
+from transgnn.execution.heap import reusing_buffers
 from transgnn.execution.shards import fill
 from transgnn.graph.homophily import homophily
 from transgnn.infer.attention import attention_entropy
@@ -46,7 +47,8 @@ def make_outputs(saved: SavedModel, executor: Executor, folder: Folder) -> Facts
     """
     try:
         found = executor.call("export", partial(_at_once, saved, folder))
-        found = found or _by_shards(saved, executor, folder)
+        with reusing_buffers():
+            found = found or _by_shards(saved, executor, folder)
     finally:
         _loaded.clear()
     folder.remove_array(OVERFLOWS)

@@ -14,7 +14,7 @@ from transgnn.execution.executor import Executor
 from transgnn.execution.shards import map_shards, ranges
 from transgnn.graph.split import Split
 from transgnn.graph.store import Graph
-from transgnn.models.model import SavedModel
+from transgnn.models.model import Model, SavedModel
 from transgnn.storage.folder import Folder
 from transgnn.storage.spread import spread
 from transgnn.tasks.kinds import level_of
@@ -22,6 +22,8 @@ from transgnn.tasks.task import NodeTask
 
 GROUP_VALUES = 2**22  # numbers in a row group
 SPLIT_NAMES = pa.array([part.name.lower() if part else None for part in Split])
+
+_last: list[tuple[SavedModel, Model]] = []  # so that each shard need not build the model
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,10 @@ class Export:
         work = partial(self._write_shard, table, folder)
         num_nodes = self.saved.prepared.graph.num_nodes
         written = set(folder.names())
-        map_shards(executor, "export", table, work, num_nodes, lambda x: _file(x) in written)
+        try:
+            map_shards(executor, "export", table, work, num_nodes, lambda x: _file(x) in written)
+        finally:
+            _last.clear()
 
     def _split(self, rows: slice) -> np.ndarray:
         if self.outputs.has_array("split"):
@@ -55,7 +60,7 @@ class Export:
         ids = graph.ids_of(np.arange(shard.start, shard.stop))
 
         def predictions(rows: slice) -> dict[str, Any]:
-            model = self.saved.load()
+            model = _loaded(self.saved)
             assert isinstance(model.task, NodeTask)
             made = model.task.predictions(model.outputs(embeddings[rows]))
             return {**named(rows), **made, "split": SPLIT_NAMES.take(self._split(rows))}
@@ -101,6 +106,12 @@ class Export:
             "score": prepared.array("samples", "scores")[rows][present],
             "hops": prepared.array("hops")[rows][present].astype(np.int32),
         }
+
+
+def _loaded(saved: SavedModel) -> Model:
+    if not _last or _last[0][0] != saved:
+        _last[:] = [(saved, saved.load())]
+    return _last[0][1]
 
 
 def type_column(graph: Graph, column: str, nodes: np.ndarray) -> dict[str, pa.Array]:

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from transgnn.execution.exchange import Channel
+from transgnn.execution.heap import prefer_huge_pages
 from transgnn.kernels.read_ahead import read_ahead
 from transgnn.kernels.sparse_linear import SparseRows
 from transgnn.loader.batch import BatchStats, Rows, count_hits
@@ -45,7 +46,11 @@ class Held:
         rows, nodes = self.rows, nodes.to(self.rows.device)
         if isinstance(rows, Tensor):
             ask_for(rows, nodes)
-            return rows.index_select(0, nodes)
+            if not rows.is_cpu:
+                return rows.index_select(0, nodes)
+            taken = rows.new_empty(len(nodes), *rows.shape[1:])
+            prefer_huge_pages(taken.data_ptr(), taken.nbytes)
+            return torch.index_select(rows, 0, nodes, out=taken)
         if nodes.is_cpu and not is_remote(rows):
             for entries in (rows.indices, rows.values):
                 ask_for(entries, rows.ptr[nodes], rows.ptr[nodes + 1])

@@ -126,8 +126,24 @@ def entries(array: ndarray | Spread, starts: ndarray, stops: ndarray) -> ndarray
         distinct, first, which = np.unique(starts, return_index=True, return_inverse=True)
         array = array.spans(distinct, distinct + lengths[first])
         starts = (lengths[first].cumsum() - lengths[first])[which]
+    elif (
+        len(starts) and array.size and array.flags.c_contiguous and (starts[1:] >= stops[:-1]).all()
+    ):
+        return _in_order(array, starts, stops)
     before = lengths.cumsum() - lengths
     return array.take(np.repeat(starts - before, lengths) + np.arange(lengths.sum()), 0)
+
+
+def _in_order(array: ndarray, starts: ndarray, stops: ndarray) -> ndarray:
+    """As strings of bytes, with the gaps between them as others, Arrow copies each span at once."""
+    import pyarrow as pa
+
+    offsets = np.column_stack([starts, stops]).astype(np.int64).reshape(-1) * array[:1].nbytes
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(array)]
+    strings = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+    taken = strings.take(np.arange(0, len(offsets), 2)).buffers()[2]
+    count = int((stops - starts).sum()) * array[:1].size
+    return np.frombuffer(taken, array.dtype, count).reshape(-1, *array.shape[1:])
 
 
 def kept(part: Part) -> ndarray:

@@ -89,16 +89,3 @@ def _checksum(tensors: Weights, state: str) -> str:
         tensors[key].flatten().contiguous().view(torch.uint8).numpy() for key in sorted(tensors)
     )
     return checksum([state.encode(), *(key.encode() for key in sorted(tensors)), *values])
-
-
-def optimizer_tensors(optimizer: torch.optim.Optimizer) -> Weights:
-    state = optimizer.state_dict()["state"]
-    return {f"{at}.{name}": value for at, part in state.items() for name, value in part.items()}
-
-
-def restore_optimizer(optimizer: torch.optim.Optimizer, tensors: Weights) -> None:
-    state: dict[int, Weights] = {}
-    for key, value in tensors.items():
-        at, name = key.split(".")
-        state.setdefault(int(at), {})[name] = value
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})

@@ -5,7 +5,6 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, nullcontext
 from functools import partial, reduce
 from itertools import islice
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -21,6 +20,7 @@ from transgnn.loader.seeds import Seeds
 from transgnn.models.layers.transformer import Transformer
 from transgnn.models.model import Model
 from transgnn.tasks.levels.level import Epoch
+from transgnn.train.adam import Adam
 from transgnn.train.capture import Captured
 from transgnn.train.losses import Objective
 
@@ -50,13 +50,7 @@ class TrainStep:
         self.captured = Captured(self.device) if captures else None
         parameters = list(model.parameters())
         self.learned = [parameter for parameter in parameters if parameter.requires_grad]
-        matrices = [parameter for parameter in parameters if parameter.ndim > 1]
-        others = [parameter for parameter in parameters if parameter.ndim <= 1]
-        groups: list[dict[str, Any]] = [
-            {"params": matrices, "weight_decay": spec.train.weight_decay},
-            {"params": others},
-        ]
-        self.optimizer = torch.optim.Adam(groups, spec.train.lr, fused=True)
+        self.optimizer = Adam(parameters, spec.train.lr, spec.train.weight_decay)
         self._agree(parameters)
 
     def run(self, pieces: Sequence[Epoch], first: int = 0) -> Iterator[tuple[Tensor, BatchStats]]:

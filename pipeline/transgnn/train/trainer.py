@@ -31,9 +31,7 @@ from transgnn.train.checkpoint import (
     Checkpoint,
     TrainState,
     Weights,
-    optimizer_tensors,
     read_checkpoint,
-    restore_optimizer,
     write_checkpoint,
 )
 from transgnn.train.refresh import needs_refresh, refresh
@@ -105,7 +103,7 @@ class Trainer:
         if saved:
             self.state, self.best = saved.state, saved.best
             self.model.load_state_dict(saved.weights)
-            restore_optimizer(self.train_step.optimizer, saved.optimizer)
+            self.train_step.optimizer.restore(saved.optimizer)
             if ids:
                 id_checkpoints.read(folder / saved.state.snapshots["weights"], ids)
 
@@ -167,7 +165,7 @@ class Trainer:
             if not state.step and "refresh_seconds" in state.history[-1]:
                 state.snapshots["refreshed"] = name
         if group.leads:
-            optimizer = optimizer_tensors(self.train_step.optimizer)
+            optimizer = self.train_step.optimizer.state
             weights = self.model.state_dict()
             saved = Checkpoint(state, weights, self.best, self.refreshed, optimizer)
             write_checkpoint(folder, saved)
