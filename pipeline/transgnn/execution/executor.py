@@ -1,8 +1,11 @@
 """The one interface through which stages run work, and its form for this process."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Literal, TypeVar
+
+from transgnn.execution.sharing import num_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -33,6 +36,19 @@ class Executor:
     def train(self, work: Callable[[], None]) -> None:
         """Run `work` on every training worker; several share a torch.distributed group."""
         work()
+
+
+def side_by_side(
+    executor: Executor, stage: Stage, work: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[tuple[Item, Result]]:
+    """Like `map`, for work that keeps one core busy and releases the GIL."""
+    if not executor.is_local:
+        yield from executor.map(stage, work, items)
+        return
+    with ThreadPoolExecutor(size := num_threads()) as threads:
+        groups = [items[at : at + size] for at in range(0, len(items), size)]
+        for group, results in executor.map(stage, lambda x: list(threads.map(work, x)), groups):
+            yield from zip(group, results, strict=True)
 
 
 class Deferred(Executor):

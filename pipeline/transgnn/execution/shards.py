@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from transgnn.execution.executor import Executor, Stage
+from transgnn.execution.executor import Executor, Stage, side_by_side
 from transgnn.monitor.progress import track
 from transgnn.storage.artifact import SCRATCH
 from transgnn.storage.folder import HEADER_BYTES, Damaged, Folder
@@ -41,12 +41,15 @@ def map_shards(
     work: Callable[[range], Any],
     nodes: int | Sequence[range],
     finished: Callable[[range], bool],
+    one_core: bool = False,
 ) -> dict[range, Any]:
     """Run `work` on each shard that an earlier attempt has not finished, and return its results."""
     every = shards(nodes) if isinstance(nodes, int) else nodes
     left, total, results = [x for x in every if not finished(x)], sum(map(len, every)), {}
     with track(label, total, "nodes", done=total - sum(map(len, left))) as advance:
-        for shard, result in executor.map(stage, work, left):
+        for shard, result in (partial(side_by_side, executor) if one_core else executor.map)(
+            stage, work, left
+        ):
             results[shard] = result
             advance(len(shard))
     return results

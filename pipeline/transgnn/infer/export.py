@@ -1,5 +1,6 @@
 """Write embeddings, predictions and samples as Parquet, a file for each shard."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -21,9 +22,12 @@ from transgnn.tasks.kinds import level_of
 from transgnn.tasks.task import NodeTask
 
 GROUP_VALUES = 2**22  # numbers in a row group
+# Learned numbers do not compress.
+FOR_VECTORS = {"use_dictionary": False, "compression": {"id": "snappy"}, "write_statistics": ["id"]}
 SPLIT_NAMES = pa.array([part.name.lower() if part else None for part in Split])
 
 _last: list[tuple[SavedModel, Model]] = []  # so that each shard need not build the model
+_loading = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,9 @@ class Export:
         num_nodes = self.saved.prepared.graph.num_nodes
         written = set(folder.names())
         try:
-            map_shards(executor, "export", table, work, num_nodes, lambda x: _file(x) in written)
+            map_shards(
+                executor, "export", table, work, num_nodes, lambda x: _file(x) in written, True
+            )
         finally:
             _last.clear()
 
@@ -86,7 +92,9 @@ class Export:
         first = next(groups)
         with (
             folder.writing(_file(shard)) as path,
-            pq.ParquetWriter(path, first.schema, use_dictionary=table != "embeddings") as writer,
+            pq.ParquetWriter(
+                path, first.schema, **(FOR_VECTORS if table == "embeddings" else {})
+            ) as writer,
         ):
             writer.write_table(first)
             for group in groups:
@@ -109,9 +117,10 @@ class Export:
 
 
 def _loaded(saved: SavedModel) -> Model:
-    if not _last or _last[0][0] != saved:
-        _last[:] = [(saved, saved.load())]
-    return _last[0][1]
+    with _loading:
+        if not _last or _last[0][0] != saved:
+            _last[:] = [(saved, saved.load())]
+        return _last[0][1]
 
 
 def type_column(graph: Graph, column: str, nodes: np.ndarray) -> dict[str, pa.Array]:

@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from transgnn.execution.executor import Executor
+from transgnn.execution.executor import Executor, side_by_side
 from transgnn.execution.shards import ranges
 from transgnn.graph.split import Split
 from transgnn.infer.export import Export
@@ -27,7 +27,7 @@ from transgnn.storage.artifact import FORMATS
 from transgnn.storage.checksums import all_checksums
 from transgnn.storage.folder import Folder
 
-PART_VALUES = 2**25
+PART_VALUES = 2**23
 
 
 def write_index(export: Export, offers_test: bool, executor: Executor, folder: Folder) -> None:
@@ -37,7 +37,7 @@ def write_index(export: Export, offers_test: bool, executor: Executor, folder: F
     parts = [ranges(span, size) for span in graph.facts.spans]
     work = partial(_write_part, export, folder)
     left = [x for some in parts for x in some if not folder.exists(f"part-{x.start}.faiss")]
-    list(executor.map("export", work, left))
+    list(side_by_side(executor, "export", work, left))
     if not folder.exists("ids.parquet"):
         executor.call("export", partial(_write_nodes, export, offers_test, folder))
     types = [

@@ -64,7 +64,7 @@ class Loader:
             isinstance(source, Held)
             and not isinstance(self.x, SparseRows)
             and self.has_form(self.x)
-            and reads_in_place(spec, self.x.shape[1])
+            and reads_in_place(spec, self.x.shape, device == CPU)
         )
         # Whether a GPU holds all that a batch reads, so that the host need not take part.
         self.is_resident = plan.tables_on_gpu and plan.states_on_gpu and self._is_whole

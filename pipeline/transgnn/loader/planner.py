@@ -20,9 +20,9 @@ from transgnn.loader.backends import PACKAGES
 from transgnn.loader.devices import state_type
 from transgnn.loader.reach import reach, seeds_in_step
 from transgnn.loader.sizes import Sizes
+from transgnn.loader.step_sizes import NODE_BYTES
 
 USABLE = 0.85  # of a GPU's budget; the allocator's rounding takes the rest
-NODE_BYTES = 40  # in a worker's host memory, for each node that it lists as an example
 MIN_WORKING = 2**28  # on a GPU, for the chunks of a sweep
 # A step over all nodes needs no wait, which is worth this many bytes, or this factor on a batch.
 CHEAP_STEP, ALL_NODES_FACTOR = 2**29, 4

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from transgnn.config.spec import LayerSpec, RunSpec
 
 GATHER_COST = 8  # of a multiplication in the attention kernel, beside one in a matrix product
+FUSED_COST = 2  # the same in a fused layer, on many rows
+MANY_ROWS = 2**17  # from here on, to gather rows costs a CPU more than to sum wide ones
 
 
 class Reach(NamedTuple):
@@ -49,8 +51,9 @@ def refresh_rows(spec: RunSpec, num_nodes: int) -> int:
     return num_nodes * (last + sum(layer.updates for layer in spec.layers))
 
 
-def reads_in_place(spec: RunSpec, width: int) -> bool:
+def reads_in_place(spec: RunSpec, shape: tuple[int, ...], on_cpu: bool) -> bool:
     """Whether the first layer can sum dense features where they lie, so that none is gathered."""
-    first = spec.layers[0]
+    first, (nodes, width), hidden = spec.layers[0], shape, spec.model.hidden
     sums = first.reads in ("neighbours", "samples") and first.needs.in_place
-    return sums and width <= 2 * spec.model.hidden and not spec.model.input_dropout
+    pays = width <= 2 * hidden or (on_cpu and nodes > MANY_ROWS and width <= min(4 * hidden, 512))
+    return sums and pays and not spec.model.input_dropout

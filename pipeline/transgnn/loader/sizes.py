@@ -13,7 +13,8 @@ from transgnn.kernels.attend_chunks import CHUNK_BYTES
 from transgnn.kernels.sparse_linear import padded_length
 from transgnn.loader.backends import PACKAGES
 from transgnn.loader.features import features_of
-from transgnn.loader.reach import reach, reads_in_place, seeds_in_step
+from transgnn.loader.reach import reads_in_place, seeds_in_step
+from transgnn.loader.step_sizes import feature_copies, layers_of_step, state_tables, step_bytes
 from transgnn.preprocess.encodings.encoding import encoding_of
 from transgnn.preprocess.landmarks import LANDMARKS
 from transgnn.preprocess.structural import WIDTH
@@ -47,9 +48,6 @@ class Sizes:
             features = on_device = sum(map(graph.folder.nbytes, parts))
         elif graph.facts.num_features:
             features = graph.folder.nbytes("features")
-        # A pass reads the states and their projection, and writes the next states.
-        tables = 3 + (spec.model.heads - 1) * (spec.model.last_heads == "mean")
-        tables += sum(x.stored for x in spec.layers) + max(x.needs.tables for x in spec.layers)
         seeds = seeds_in_step(spec, count, num_train)
         if spec.train.consistency:
             seeds += min(spec.loader.batch_size, count)
@@ -60,16 +58,20 @@ class Sizes:
         gathered = rows * on_device // count
         if on_gpu and graph.facts.sparse:
             gathered = max(gathered, rows * 8 * padded_length(graph.by_rows.array("feature_ptr")))
-        copies = gathered * (3 + 2 * bool(spec.model.input_dropout)) // 2
+        copies = feature_copies(spec, gathered)
         # On a CPU, a map of float32 is read as it is, unless a cache or shards come between.
         is_mapped = not (on_gpu or graph.facts.sparse) and features == on_device
-        in_place = is_mapped and spec.memory.shard is not True and reads_in_place(spec, width)
+        in_place = (
+            is_mapped
+            and spec.memory.shard is not True
+            and reads_in_place(spec, (count, width), True)
+        )
         return Sizes(
             num_nodes=count,
             tables=_tables(spec, graph),
             features=features,
             gpu_features=on_device,
-            states=tables * count * hidden * value_bytes,
+            states=state_tables(spec) * count * hidden * value_bytes,
             ids=-(-count // workers) * (hidden + 1) * 4 * spec.model.id_embeddings,
             batch=batch + copies * (not in_place),
             gathered=gathered,
@@ -106,11 +108,7 @@ def _tables(spec: RunSpec, graph: Graph) -> int:
 def _batch(
     spec: RunSpec, graph: Graph, seeds: int, on_gpu: bool, value_bytes: int
 ) -> tuple[int, int]:
-    """Return a step's bytes apart from the features, and its rows of features.
-
-    The factors count the tensors that the layers keep for the backward pass. A test holds the sum
-    near a measured peak.
-    """
+    """Return a step's bytes apart from the features, and its rows of features."""
     model, count = spec.model, graph.num_nodes
     hidden, width = model.hidden, graph.facts.num_features or WIDTH
     typical: float = count
@@ -118,22 +116,13 @@ def _batch(
         ptr = graph.by_rows.incoming.ptr
         degrees = (np.diff(ptr[x.start : x.stop + 1]).astype("f8") for x in shards(count))
         typical = sum(degree @ degree for degree in degrees) / max(graph.facts.num_edges, 1)
-    values = listed = weights = chunk = 0
-    layers = list(reach(spec, count, seeds, typical))
-    for at, (layer, size) in enumerate(layers):
-        width_in = width if at == len(layers) - 1 else hidden
-        if layer.is_ragged:  # no row is read twice
-            size = size._replace(entries=min(size.entries, graph.facts.num_edges + size.targets))
-        own, heads = load(layer.path).cost(model, width_in, size)
-        values += own + hidden * (
-            size.targets * (3 + model.residual) + layer.stored * size.entries * 3
-        )
-        listed += size.entries * (20 + 20 * heads)
-        weights += 3 * width_in * hidden
-        # A GPU may have to fall back to the plain form of the attention at any time.
-        chunk = max(chunk, min(size.entries * heads * max(width_in, hidden) * 16, CHUNK_BYTES))
-    if spec.branch:
-        values += hidden * load(spec.branch.path).cost(layers[0][1])
-        weights += (width + hidden) * hidden
-    passes = 2 if spec.train.consistency else 1
-    return passes * (values * value_bytes + listed) + 24 * weights + on_gpu * chunk, size.sources
+    layers = layers_of_step(spec, count, graph.facts.num_edges, width, seeds, typical)
+    costs = [load(layer.path).cost(model, *size) for layer, *size in layers]
+    of_branch = load(spec.branch.path).cost(layers[0][2]) if spec.branch else 0
+    # A GPU may have to fall back to the plain form of the attention at any time.
+    chunk = max(
+        min(size.entries * heads * max(width_in, hidden) * 16, CHUNK_BYTES)
+        for (_, width_in, size), (_, heads) in zip(layers, costs, strict=True)
+    )
+    step = step_bytes(spec, layers, costs, of_branch, value_bytes)
+    return step + on_gpu * chunk, layers[-1][2].sources

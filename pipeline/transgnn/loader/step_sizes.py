@@ -3,7 +3,7 @@
 from transgnn.config.spec import LayerSpec, ModelSpec, RunSpec
 from transgnn.loader.reach import Reach, reach
 
-NODE_BYTES = 40  # in a worker's host memory: the split, the sampler's marks, a cache's order
+NODE_BYTES = 40  # in a worker's host memory, for each node that it lists as an example
 
 
 def summing_cost(model: ModelSpec, width_in: int, size: Reach, heads: int) -> tuple[int, int]:

@@ -12,6 +12,7 @@ from transgnn.kernels.dropout import dropout
 from transgnn.kernels.table import Table
 from transgnn.loader.batch import Block, Rows
 from transgnn.loader.reach import GATHER_COST, Reach
+from transgnn.loader.step_sizes import summing_cost
 from transgnn.models.layers.edge_types import EdgeTypes
 from transgnn.models.layers.place import Place
 from transgnn.models.linear import head_linear, linear
@@ -27,12 +28,6 @@ def keep_factors(table: Table, heads: int, share: float) -> Tensor | None:
     if not share:
         return None
     return dropout(torch.ones(len(table.index), heads, device=table.index.device), share)
-
-
-def summing_cost(model: ModelSpec, width_in: int, size: Reach, heads: int) -> tuple[int, int]:
-    if size.sources > 4 * size.targets and heads * width_in <= 8 * model.hidden:
-        return 2 * size.targets * heads * width_in, heads
-    return 2 * (size.sources + size.targets) * model.hidden, heads
 
 
 class Conv(nn.Module):
@@ -77,12 +72,12 @@ class Conv(nn.Module):
         """Return the whole output of a residual `GnnLayer`, if this operator has a faster way."""
         return None
 
-    def projects_first(self, x: Rows, block: Block) -> bool:
+    def projects_first(self, x: Rows, block: Block, cost: int = GATHER_COST) -> bool:
         width_out, width_in = self.weight.shape
         if not isinstance(x, Tensor) or width_in > MAX_TRITON_WIDTH:
             return True
         saved = ((block.stands_for or len(x)) - len(block.nodes)) * width_in * width_out
-        return saved < GATHER_COST * len(block.table.index) * (self.heads * width_in - width_out)
+        return saved < cost * len(block.table.index) * (self.heads * width_in - width_out)
 
     def project(self, x: Rows) -> Tensor:
         """Return [sources, heads, width]."""

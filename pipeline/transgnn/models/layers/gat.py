@@ -11,7 +11,7 @@ from transgnn.kernels.attend import Attended
 from transgnn.kernels.dropout import dropout
 from transgnn.kernels.gat_layer import GatWeights, gat_layer, suits
 from transgnn.loader.batch import Block, Rows
-from transgnn.loader.reach import Reach
+from transgnn.loader.reach import FUSED_COST, GATHER_COST, MANY_ROWS, Reach
 from transgnn.models.layers.centres import with_centres
 from transgnn.models.layers.conv import Conv, glorot, summing_cost
 from transgnn.models.layers.place import Place
@@ -52,7 +52,8 @@ class Gat(Conv):
         fuses = is_usual and suits(x, block.table, self.heads, len(own.weight))
         # Unless it narrows the rows, projecting first saves less than fusing does.
         keeps_width = fuses and x.shape[1] <= len(own.weight)
-        if type(self) is not Gat or (self.projects_first(x, block) and not keeps_width):
+        cost = FUSED_COST if fuses and (block.stands_for or len(x)) > MANY_ROWS else GATHER_COST
+        if type(self) is not Gat or (self.projects_first(x, block, cost) and not keeps_width):
             return None
         if not fuses:
             x, centres = with_centres(dropout(x, share), block)
@@ -92,7 +93,7 @@ class GlobalGat(Gat):
     So two running sums serve all targets. No weight is ever built, so none is dropped out.
     """
 
-    def projects_first(self, x: Rows, block: Block) -> bool:
+    def projects_first(self, x: Rows, block: Block, cost: int = 0) -> bool:
         return True
 
     def _halves(self, projected: Tensor, block: Block) -> tuple[Tensor, Tensor]:
