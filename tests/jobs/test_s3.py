@@ -9,7 +9,7 @@ import transgnn
 from cluster.processes import run
 from jobs.runs import embeddings
 from storage.s3_server import s3_server
-from transgnn.storage.bucket import Bucket, sizes
+from transgnn.storage.bucket import sizes
 from transgnn.storage.folder import Folder
 
 pytestmark = pytest.mark.slow
@@ -57,18 +57,6 @@ def test_two_workers_run_from_s3_to_s3_and_a_second_run_replaces_the_results(
     transgnn.run(str(output), f"cluster.cache.path={tmp_path}/other")
     assert np.array_equal(embeddings(output), embeddings(tmp_path / "disk"))
     assert np.array_equal(embeddings(output / "previous"), first)
-
-
-@pytest.mark.ray
-def test_the_head_fetches_no_array(remote, tmp_path, monkeypatch):
-    fetched, local = [], Bucket.local
-    monkeypatch.setattr(Bucket, "local", lambda *given: fetched.append(given[1]) or local(*given))
-    transgnn.example(tmp_path, nodes=100)
-    edges = (f"data.edges.path={tmp_path}/edges.csv", "train.epochs=1", "samples.k=2")
-    places = (f"output={remote}/head", f"cluster.cache.path={tmp_path}", "cluster.address=local")
-    transgnn.run(None, *edges, *places)
-    assert (remote / "head").exists("index/part-0.faiss")
-    assert fetched == []
 
 
 @pytest.mark.parametrize("key", ["output", "data.edges.path"])

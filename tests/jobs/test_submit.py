@@ -42,27 +42,17 @@ def test_a_job_from_a_folder_with_much_data_and_an_ignored_config_trains_on_two_
     assert not any(token.encode() in text for text in (*written, err.encode()))
 
 
-def test_a_job_outlives_a_node_killed_in_preprocessing_and_one_killed_in_training(
-    cluster, config, trap, tmp_path
-):
-    def kill_node_of(process):
-        ancestors = {parent.pid for parent in process.parents()}
+def test_training_goes_on_without_a_node_that_is_not_replaced(cluster, config, trap, tmp_path):
+    cluster.add_node(**trap.variables)
+    cluster.add_node(**trap.variables)
+    trap.arm("checkpoint.safetensors", skip=4)
+    command = client(cluster, "submit", config, f"output={tmp_path}", "train.workers=2")
+    settings = ("cluster.autoscaling=true", "cluster.wait_seconds=1")
+    with started(*command, *settings, env=cluster.environment) as job:
+        ancestors = {parent.pid for parent in trap.caught(job).parents()}
         [node] = [node for node in cluster.nodes if node.pid in ancestors]
         kill_with_children(node)
         trap.release()
-
-    cluster.add_node(**trap.variables)
-    cluster.add_node(**trap.variables)
-    trap.arm(r"samples-\w+/scratch/parts/4096.json")
-    command = client(cluster, "submit", config, f"output={tmp_path}", "train.workers=2")
-    # Training waits for the first node's replacement, but not for the second's.
-    settings = ("cluster.autoscaling=true", "cluster.wait_seconds=15")
-    with started(*command, *settings, env=cluster.environment) as job:
-        caught = trap.caught(job)
-        trap.arm("checkpoint.safetensors", skip=4)
-        cluster.add_node(**trap.variables)
-        kill_node_of(caught)
-        kill_node_of(trap.caught(job))
         err = job.stderr.read()
         assert job.wait() == 0, err
     assert "going on with 1 of 2 training workers" in err

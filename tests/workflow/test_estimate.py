@@ -94,28 +94,39 @@ def test_repeated_ids_and_zeros_are_not_counted_on(tmp_path):
 
 
 @pytest.mark.usefixtures("glances")
+@pytest.mark.parametrize(
+    ("problem", "settings"),
+    [
+        ("drawing the split", ["memory.host=128KiB", "data.nodes.split=null"]),
+        ("training on one example", ["memory.host=4MiB", "model.hidden=512"]),
+    ],
+)
 def test_too_little_memory_is_refused_before_ingest_and_only_where_training_would_be(
-    graph, tmp_path, capsys
+    graph, problem, settings, tmp_path, capsys
 ):
-    settings = (graph, *SMALL, f"output={tmp_path}", "memory.host=128KiB")
+    settings = (graph, *SMALL, f"output={tmp_path}", *settings)
     for command in (transgnn.run, transgnn.stages.check):
-        with pytest.raises(InputError, match=r"training needs at least .*\nRaise memory.host\."):
+        with pytest.raises(InputError, match=f"^{problem}.* needs about .*\nRaise memory.host, or"):
             command(*settings)
     assert not list(tmp_path.rglob("graph-*"))
     transgnn.stages.ingest(*settings)
     assert "warning: ingest may take about" in capsys.readouterr().err
     with pytest.raises(InputError, match="training needs about"):
         transgnn.run(*settings)
+    with pytest.raises(InputError, match=f"^{problem}"):  # another graph's store spares no check
+        transgnn.run(*settings, "data.nodes.features=[x0, x1]")
 
 
 @pytest.mark.usefixtures("glances")
 def test_a_large_input_gets_its_estimate_first_and_a_flawed_one_its_own_error(
     graph, tmp_path, capsys, monkeypatch
 ):
-    monkeypatch.setattr(foresight, "SHOWN_BYTES", 0)
+    monkeypatch.setattr(foresight, "LARGE_BYTES", 0)
     transgnn.stages.check(graph, f"output={tmp_path}")
     said = capsys.readouterr().err
     assert said.index("about 6,000 nodes") < said.index("estimate: ") < said.index("graph: done")
+    with pytest.raises(InputError, match=r"^reading .* needs about 256.0 MiB"):
+        transgnn.stages.ingest(graph, f"output={tmp_path}/other", "memory.host=64MiB")
     (tmp_path / "edges.csv").write_text("source,target\nn0,n1\nn2\n")
     with pytest.raises(InputError, match=r"^[^\n]*edges.csv, line 3[^\n]*\n[^\n]*$"):
         transgnn.run(graph, f"output={tmp_path}", f"data.edges.path={tmp_path}/edges.csv")

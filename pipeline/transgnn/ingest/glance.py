@@ -47,6 +47,7 @@ class Extent:
     features: int = 0  # bytes, as stored
     id_bytes: float = 8  # of one
     train_share: float = 0.6  # of the nodes
+    has_split: bool = False
 
 
 def input_bytes(config: Config) -> int:
@@ -92,7 +93,7 @@ def _joined(
     nodes = sum(by_type.values())
     if not tables or any(edges.unknown == "add" for edges in config.data.edges):
         nodes = max(nodes, *(x.nodes for x in of_edges))
-    first = [*tables, *of_edges][0]
+    first = replace([*tables, *of_edges][0], has_split=any(x.has_split for x in tables))
     totals = {key: sum(getattr(x, key) for x in tables) for key in ("width", "dense", "features")}
     return replace(first, nodes=max(nodes, 1), edges=sum(x.edges for x in of_edges), **totals)
 
@@ -136,6 +137,7 @@ def _of_nodes(nodes: Nodes, config: Config) -> tuple[Extent, Extent]:
         likely = Extent(
             rows, 0, int(width), int(rows * dense), int(rows * row), _length(ids), share
         )
+        likely = replace(likely, has_split=len(roles) > 1 + ("label" in roles))
         # Later rows may be emptier, and a table that is mostly zeros takes less than its width.
         row = min(dense * value_bytes, 8 * SURE_SHARE * numbers)
         least = replace(likely, nodes=sure, dense=int(sure * dense), features=int(sure * row))

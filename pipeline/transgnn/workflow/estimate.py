@@ -94,6 +94,11 @@ class Estimate:
         }
         return [cost() for cost, is_needed in stages.items() if is_needed]
 
+    @property
+    def draws_split(self) -> bool:
+        """Whether a training worker lists all nodes, and not only its examples."""
+        return not (self.on_edges or self.extent.has_split)
+
     def least_for_step(self) -> int:
         """Return a floor to what the planner counts for a step on one example."""
         layers = self._step(seeds_in_step(self.spec, self.nodes, 1), degree=0)
@@ -148,7 +153,8 @@ class Estimate:
         sweeps = any(layer.is_refreshed for layer in spec.layers) or spec.task.entry.level.sweeps
         step = sum(self._seconds("training", width, size) for _, width, size in layers)
         epoch = step * -(-self.examples // spec.loader.batch_size) + sweeps * self._sweep_seconds()
-        memory = FIXED_BYTES["train"] + NODE_BYTES * self.nodes + batch + ids
+        listed = self.nodes if self.draws_split else self.examples * (not self.on_edges)
+        memory = FIXED_BYTES["train"] + NODE_BYTES * listed + batch + ids
         scratch = 3 * ids + sweeps * self._states()
         return Cost("training", "train", ids, scratch, memory, epoch * spec.train.epochs)
 
@@ -193,7 +199,8 @@ def extent_of(store: Artifact, num_train: int) -> Extent:
     edges = facts.num_edges // (2 - facts.directed) + sum((facts.held_out or {}).values())
     features = sum(map(folder.nbytes, names))
     dense = features // 8 if facts.sparse else nodes * width
-    return Extent(nodes, edges, width, dense, features, train_share=num_train / nodes)
+    found = Extent(nodes, edges, width, dense, features, train_share=num_train / nodes)
+    return replace(found, has_split=folder.has_array("split"))
 
 
 def peak_disk(costs: list[Cost]) -> float:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from transgnn.config.schema import Config
 from transgnn.errors import InputError
-from transgnn.execution.budget import host_budget
+from transgnn.execution.budget import host_budget, require_host
 from transgnn.execution.executor import Work
 from transgnn.execution.gpu import has_nvidia_device
 from transgnn.ingest.glance import glance, input_bytes
@@ -19,7 +19,9 @@ from transgnn.workflow.estimate import Cost, Estimate, as_facts, as_lines, peak_
 from transgnn.workflow.run_folder import folders
 
 MIN_BYTES = 2**22  # of input; less is read about as soon as it is judged
-SHOWN_BYTES = 2**28  # of input, from which `check` gives the estimate before it reads
+# From here `check` gives the estimate before it reads, and ingest's tasks have their full size.
+LARGE_BYTES = 2**28
+LEAST_FOR_INGEST = 2**28  # of memory: the libraries, and one such task
 SURE_SHARE = 0.9  # of the least estimate, since Parquet may compress well
 
 
@@ -29,10 +31,13 @@ def foresee(config: Config, work: Sequence[Work], is_local: bool, shows: bool = 
         return
     likely, least = (Estimate(config, extent) for extent in extents)
     graph = f"about {_round(likely.nodes):,} nodes and {_round(likely.extent.edges):,} edges"
-    if shows and size >= SHOWN_BYTES:
+    if shows and size >= LARGE_BYTES:
         say(f"by the first rows, {graph}, with {likely.extent.width:,} features")
         say(as_lines(as_facts(likely)))
     if is_local or config.memory.host != "auto":  # else only the workers know their budget
+        if size >= LARGE_BYTES:
+            cure = "read smaller tables"
+            require_host(config.memory, LEAST_FOR_INGEST, f"reading {size_text(size)}", cure)
         _judge_memory(config, work, likely, least, is_local)
     _judge_disks(config, work, likely, least, graph)
 
@@ -45,13 +50,11 @@ def _judge_memory(
         on_cpu = device == "cpu" or (device == "auto" and is_local and not has_nvidia_device())
         # The defaults follow the size, so the smaller graph may have the larger model.
         step = min(x.least_for_step() for x in (likely, least)) * on_cpu
-        if (needed := NODE_BYTES * least.nodes + step) > budget:
-            cure = ", or lower loader.fanout or model.hidden" * (needed - step <= budget)
-            raise InputError(
-                f"training needs at least {size_text(needed)} for one example of about "
-                f"{_round(likely.nodes):,} nodes, but memory.host is {size_text(budget)}.\n"
-                f"Raise memory.host{cure}."
-            )
+        lists = NODE_BYTES * least.nodes * least.draws_split
+        cure = "give a split in data.nodes.split"
+        require_host(config.memory, lists, "drawing the split for training", cure)
+        cure = "lower loader.fanout or model.hidden"
+        require_host(config.memory, lists + step, "training on one example", cure)
     most = max((x for x in likely.costs() if x.work in work), key=lambda cost: cost.memory)
     if most.memory > budget:
         warn(
