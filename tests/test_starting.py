@@ -55,7 +55,7 @@ def finished(tables, tmp_path_factory):
     [
         (["data.nodes.label=topic"], {"pandas"}),
         (["data.nodes.label=x0", "data.nodes.features=[x1,x2]", "output={}"], {"pandas"}),
-        (["task.kind=link"], {"pandas", "duckdb", "scipy"}),
+        (["task.kind=link"], {"pandas", "scipy"}),
     ],
     ids=["classes", "numbers", "links"],
 )

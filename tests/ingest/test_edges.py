@@ -1,6 +1,6 @@
 import pytest
 
-from transgnn.ingest.edges import adjacency, records, sorting
+from transgnn.ingest.edges import records, sorting
 
 NODES = "id,label,x\na,cat,1\nb,dog,2\nc,cat,6\n"
 DANGLING = "from,to\na,b\n\nb,p-99\nq,a\n"
@@ -37,7 +37,7 @@ def test_a_directed_ring_keeps_its_direction(bench, messages):
 
 def test_repeats_and_loops_are_dropped_and_counted(bench, capsys, monkeypatch):
     monkeypatch.setattr(records, "CHUNK_EDGES", 1)
-    monkeypatch.setattr(adjacency, "FEWEST_SORTED", 2)
+    monkeypatch.setattr(sorting, "FEWEST_SORTED", 2)
     monkeypatch.setattr(sorting, "STRIDE", 1)
     graph = bench.graph(NODES, "a,b\nb,a\na,b\nc,c\n")
     assert graph.incoming.indices.tolist() == [1, 0]

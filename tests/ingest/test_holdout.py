@@ -1,9 +1,17 @@
 import datetime
 
+import duckdb
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from transgnn.graph.split import Split
+from transgnn.ingest.edges import sorting
+from transgnn.ingest.edges.chunks import Chunk
+from transgnn.ingest.edges.pairs import hashed, latest, pair_up
+from transgnn.ingest.workers import Workers
+from transgnn.storage.folder import Folder
 
 LINK = ("data.nodes=null", "task.kind=link")
 CHAIN = [(at, at + 1) for at in range(100)]
@@ -95,3 +103,32 @@ def test_validation_comes_out_of_the_training_edges(bench):
 )
 def test_a_split_that_cannot_be_made_is_refused(bench, edges, setting, expected):
     assert expected in bench.refusal("", edges, *LINK, setting)
+
+
+def test_the_hash_that_stored_splits_depend_on():
+    for row in ((0, 1), (7, 3, 0), (2**31 - 2, 5, 2**32 - 1)):
+        assert [tuple(hashed(*np.array([row]).T))] == duckdb.sql(f"SELECT hash{row}").fetchall()
+
+
+TIMED = st.tuples(st.integers(0, 4), st.integers(5, 9), st.integers(-3, 9), st.integers(-1, 1))
+
+
+@settings(max_examples=15)
+@given(st.lists(TIMED, min_size=1, max_size=60), st.integers(1, 4))
+def test_the_latest_pairs_are_those_of_a_plain_sort(tmp_path_factory, rows, stride):
+    earliest = {(a, b): turn for a, b, *turn in sorted(rows, key=lambda x: x[2:], reverse=True)}
+    turns = sorted(earliest.values(), reverse=True)
+    folder = Folder(str(tmp_path_factory.mktemp("pairs")))
+    source, target, time, tick = np.array(rows, np.int32).T
+    edges = {"source": source, "target": target, "time": 1.0 * time, "tick": tick.astype("i2")}
+    edges |= {"type": np.zeros(len(rows), "i2"), "part": np.full(len(rows), Split.TRAIN, "i1")}
+    chunk, workers = Chunk.write(folder, "edges", edges), Workers(folder)
+    chunk.types = np.zeros(1, "i2")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sorting, "STRIDE", stride)
+        patch.setattr(sorting, "FEWEST_SORTED", 12)
+        paired = pair_up(workers, [chunk], 1, None, folder)
+        for count, turn in enumerate(turns, 1):
+            with_ties = sum(other >= turn for other in turns)
+            assert latest(workers, paired, count) == (complex(*turn), with_ties)
+        assert latest(workers, paired, len(turns) + 1) == (-np.inf, len(turns))

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from transgnn.ingest.edges import adjacency, records, sorting
+from transgnn.ingest.edges import records, sorting
 
 TYPED = "id,kind,label,x,y\n1,film,a,1,\n2,film,b,3,\n1,actor,,,5\n9,actor,,,7\n"
 BY_KIND = "data.nodes.type_column=kind"
@@ -22,7 +22,7 @@ def test_types_and_weights_match_plain_python(new_bench, edges, way):
     with pytest.MonkeyPatch.context() as patch:
         for module, name, size in (
             (records, "CHUNK_EDGES", 4),
-            (adjacency, "FEWEST_SORTED", 6),
+            (sorting, "FEWEST_SORTED", 6),
             (sorting, "STRIDE", 2),
         ):
             patch.setattr(module, name, size)

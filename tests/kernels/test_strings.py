@@ -1,12 +1,14 @@
 from unittest.mock import patch
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from transgnn.kernels import strings as module
-from transgnn.kernels.strings import StringIndex, hashes
+from transgnn.kernels.strings import StringIndex, hashes, sorted_distinct
+from transgnn.kernels.strings_keys import build, by_table, keys_of, look_up
 
 BATCHES = st.lists(st.tuples(st.lists(st.text("ab\0é", max_size=3), max_size=30), st.booleans()))
 
@@ -50,3 +52,31 @@ def test_the_hash_that_saved_models_depend_on(allowance):
         found = hashes(pa.array(["cut", *words, None])[1:])
         assert found.tolist() == list(map(plain, [*words, ""]))
         assert hashes(pa.array([], pa.string())).dtype == found.dtype == "uint64"
+
+
+WORDS = st.lists(st.builds(str.__add__, st.sampled_from(["", "long-start-"]), st.text("ab\0é")))
+
+
+@given(WORDS, st.sampled_from(["", "shared"]))
+def test_sorted_distinct_equals_pythons(words, start):
+    words = [start + word for word in words]
+    found = sorted_distinct(pa.array(["cut", *words], pa.large_string())[1:])
+    assert found.to_pylist() == sorted(set(words), key=str.encode)
+
+
+@given(WORDS, WORDS, st.integers(1, 3))
+def test_tables_of_keys_equal_a_dict_in_both_forms(known, others, count):
+    numbers = {word: at for at, word in enumerate(known)}
+    asked = pa.array(["cut", *others, *known], pa.string())[1:]
+    with allowing(10**12):
+        keys = keys_of(pa.array(list(numbers), pa.string()), 2)
+    keys[:, 1] |= np.array(list(numbers.values()), np.uint64) + np.uint64(1)
+    order, bounds = by_table(keys, count)
+    homes = 2 * np.diff(bounds) + 1
+    tables = list(map(build, np.split(keys[order], bounds[1:-1]), homes))
+    index = np.concatenate(tables), np.cumsum([0, *map(len, tables[:-1])]), homes
+    for allowance in (0, 10**12):
+        with allowing(allowance):
+            found = look_up(keys_of(asked, 2), *index)
+            assert found.tolist() == [numbers.get(word, -1) for word in (*others, *known)]
+            assert (look_up(keys_of(asked, 3), *index) == -1).all()

@@ -14,7 +14,6 @@ FILL = """
 import json, resource, sys, tempfile, numpy as np, safetensors.numpy, pyarrow as pa, pyarrow.parquet
 from pathlib import Path
 from transgnn.errors import RunError
-from transgnn.ingest.edges.holdout import _database
 from transgnn.storage.cache import Cache
 from transgnn.storage.folder import Folder
 from transgnn.storage.space import temporary_folder
@@ -34,10 +33,6 @@ def temporary():
     with temporary_folder() as path:
         Path(path, "a").write_bytes(large)
 
-def by_duckdb():
-    with temporary_folder() as path, _database(Folder(path), 0) as database:
-        database.execute("CREATE TABLE t AS SELECT hash(range) FROM range(100000000)")
-
 def limited():
     resource.setrlimit(resource.RLIMIT_FSIZE, (2**12, 2**12))
     folder.save("a", large[: 2**12])
@@ -48,7 +43,6 @@ for write in (
     by_safetensors,
     by_arrow,
     temporary,
-    by_duckdb,
     lambda: Cache(folder.url).get("s3://b/a.npy", "1", 2**21, lambda path: path.write_bytes(large)),
     limited,
 ):
@@ -93,7 +87,7 @@ def test_a_full_disk_is_explained_and_leaves_only_the_old_file(tmp_path):
         r"Free some space: a.npy needs 2.0 MiB, and [\d.]+ KiB is free",
         f"Free some space: a.npy {more}",
         f"Free some space: a.npy {more}",
-        *[f"Free some space, or set TMPDIR to another disk: temporary work {more}"] * 2,
+        f"Free some space, or set TMPDIR to another disk: temporary work {more}",
         "Free some space, or set cluster.cache.path to another disk: a.npy needs 2.0 MiB",
         "Raise the limit on a file's size: a.npy needs 32.1 KiB",
     )

@@ -44,7 +44,7 @@ def explaining_full_disk(
     except RunError:
         raise
     except Exception as error:
-        # By the text, as safetensors and DuckDB raise errors of their own without the number.
+        # By the text, as safetensors raises errors of its own without the number.
         codes = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         if not (code := next((x for x in codes if os.strerror(x) in str(error)), None)):
             raise

@@ -10,14 +10,12 @@ import numpy as np
 from transgnn.execution.shards import fill, shards
 from transgnn.ingest.edges.chunks import Chunk, Columns, Reader
 from transgnn.ingest.edges.relations import Relations, changes
-from transgnn.ingest.edges.sorting import Run, key_cuts, sorted_records
+from transgnn.ingest.edges.sorting import Run, key_cuts, records_per_task, sorted_records
 from transgnn.ingest.nodes.spills import in_groups
 from transgnn.ingest.workers import Workers, write_scratch
 from transgnn.storage.folder import Folder
 from transgnn.storage.parts import as_bytes
 
-# What a task sorts: a share of all entries, within bounds.
-FEWEST_SORTED, MOST_BYTES, USUAL_TASKS = 2**16, 2**26, 32
 MOST_NODES = 2**21
 
 
@@ -83,15 +81,14 @@ class Adjacencies:
         self, chunks: list[Chunk], entries: Entries, folder: Folder, prefix: str
     ) -> int:
         workers, scratch = self.workers, self.workers.scratch / "adjacency"
-        share = len(entries.flips) * sum(map(len, chunks)) // USUAL_TASKS
-        size = min(max(share, FEWEST_SORTED), MOST_BYTES // entries.dtype.itemsize)
+        size = records_per_task(len(entries.flips) * sum(map(len, chunks)), entries.dtype.itemsize)
         groups = list(enumerate(in_groups(chunks, len, size // len(entries.flips))))
         runs = list(
             workers.each("sorting edges", partial(entries.write_run, scratch / "runs"), groups)
         )
         side = _Side(scratch, prefix, self.num_nodes, entries.num_types, entries.is_weighted)
         cuts, name = key_cuts(runs, size), f"{prefix}indices"
-        every, merge = self._ranges(cuts, folder), partial(side.merge, runs, cuts)
+        every, merge = row_ranges(cuts, self.num_nodes, folder), partial(side.merge, runs, cuts)
         label = f"merging {prefix.replace('_', ' ')}edges"
         lengths = fill(workers, "ingest", label, merge, every, folder, [name])[name]
         scratch.remove("runs")
@@ -109,11 +106,12 @@ class Adjacencies:
         workers.scratch.remove("adjacency")
         return sum(lengths)
 
-    def _ranges(self, cuts: np.ndarray, folder: Folder) -> list[range]:
-        """Return ranges of the rows of `ptr`. In an object store, a small graph has no parts."""
-        starts = {*range(0, self.num_nodes, MOST_NODES), *(cuts >> 32).tolist()}
-        starts = {0} if folder.is_remote and len(shards(self.num_nodes)) == 1 else starts
-        return [range(*ends) for ends in pairwise([*sorted(starts), self.num_nodes + 1])]
+
+def row_ranges(cuts: np.ndarray, num_nodes: int, folder: Folder) -> list[range]:
+    """Return ranges of the rows of `ptr`. In an object store, a small graph has no parts."""
+    starts = {*range(0, num_nodes, MOST_NODES), *(cuts >> 32).tolist()}
+    starts = {0} if folder.is_remote and len(shards(num_nodes)) == 1 else starts
+    return [range(*ends) for ends in pairwise([*sorted(starts), num_nodes + 1])]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from transgnn.storage.folder import Folder
 from transgnn.storage.parts import as_bytes
 
 STRIDE = 1024  # every such key of a run helps to choose the ranges, and to find them
+# What a task sorts: a share of all records, within bounds.
+FEWEST_SORTED, MOST_BYTES, USUAL_TASKS = 2**16, 2**26, 32
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,11 @@ class Run:
             self.folder.read_bytes(self.name, start * size, stop * size), self.dtype
         )
         return records[slice(*records["key"].searchsorted([low, high]))].view(np.uint8)
+
+
+def records_per_task(count: int, size: int) -> int:
+    """Return how many of `count` records, of `size` bytes each, make one task."""
+    return min(max(count // USUAL_TASKS, FEWEST_SORTED), MOST_BYTES // size)
 
 
 def key_cuts(runs: Sequence[Run], size: int) -> np.ndarray:

@@ -7,11 +7,12 @@ import numpy as np
 
 from transgnn.config.schema import Config
 from transgnn.errors import InputError
+from transgnn.graph.split import Split
 from transgnn.graph.store import GraphFacts
 from transgnn.ingest.digests import digests_of
 from transgnn.ingest.edges.adjacency import Adjacencies
 from transgnn.ingest.edges.chunks import Chunk, Columns, where
-from transgnn.ingest.edges.holdout import are_held, hold_out
+from transgnn.ingest.edges.holdout import PARTED, hold_out
 from transgnn.ingest.edges.records import CHUNKS, Records
 from transgnn.ingest.edges.weights import heaviest, mean_weights, relative
 from transgnn.ingest.read.cells import counted, listed
@@ -27,13 +28,13 @@ REVERSED = " (reversed)"
 class _Reader:
     codes: np.ndarray  # the store's number for each edge type, as they were met
     count: int  # of all edges
-    held: Folder | None = None  # has the pairs to leave out
+    only_training: bool = False
     means: np.ndarray | None = None  # by which the weights are divided
 
     def __call__(self, chunk: Chunk) -> Columns:
         edges = chunk.read(self.codes)
-        if self.held:
-            edges = where(edges, ~are_held(edges, self.held))
+        if self.only_training:
+            edges = where(edges, edges["part"] == Split.TRAIN)
         if self.means is not None:
             edges["weight"] = relative(edges["weight"], self.means[edges["type"]], self.count)
         return edges
@@ -58,8 +59,8 @@ def write_structure(
 
     held_out, training = None, _Reader(codes, count)
     if not config.task.entry.labels:
-        held_out = hold_out(workers, chunks, config, folder)
-        training = replace(training, held=workers.scratch)
+        chunks, held_out = hold_out(records, config, num_nodes, folder)
+        training = replace(training, only_training=True)
     if is_weighted:
         if trained:
             means = np.array(list(trained.mean_weights.values()))
@@ -68,6 +69,8 @@ def write_structure(
         with np.errstate(over="ignore"):
             records.warn_of_weights(np.minimum(limits, means * heaviest(count))[codes])
         training = replace(training, means=means)
+    if held_out:
+        workers.scratch.remove(CHUNKS)
     types = [*names, *(name + REVERSED for name in names if data.reverse)]
     types = types if len(types) > 1 else []
     writer = Adjacencies(workers, num_nodes, len(types), is_weighted, data.one_way, data.reverse)
@@ -77,9 +80,9 @@ def write_structure(
         described = json.dumps([types, writer.relations.sets]).encode()
         hashed["edge_values"] = [*values, np.frombuffer(described, np.uint8)]
     if held_out:
-        entries = writer.write(chunks, replace(training, held=None), folder, "all_")
+        entries = writer.write(chunks, replace(training, only_training=False), folder, "all_")
         hashed |= {"all_edges": ["all_ptr", "all_indices"], "labels": ["val_edges", "test_edges"]}
-    workers.scratch.remove(CHUNKS)
+    workers.scratch.remove(PARTED if held_out else CHUNKS)
     kept = entries // (2 - data.one_way)
     if repeats := count - kept:
         reverses = "" if data.one_way else " (an edge and its reverse are one)"
