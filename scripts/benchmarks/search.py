@@ -16,7 +16,8 @@ from transgnn.graph.prepared import Prepared
 from transgnn.graph.store import Graph, GraphFacts
 from transgnn.ingest.stage import ingest
 from transgnn.preprocess.index import exact_candidates
-from transgnn.preprocess.samples import make_samples, recall_by_row
+from transgnn.preprocess.recall import recall_by_row
+from transgnn.preprocess.samples import make_samples
 from transgnn.preprocess.space import Space
 from transgnn.preprocess.structural import make_structural
 from transgnn.storage.artifact import build
@@ -27,7 +28,7 @@ CHECKED, TIMED = 4000, 20_000  # nodes, other than those on which our search tun
 
 def plain_ivf(space: Space, factory: str, nodes: np.ndarray, truth: np.ndarray) -> float:
     """Return the seconds at the least nprobe that suffices. The search is scaled from a part."""
-    keys, k = space.keys(), space.settings.k
+    keys, k = space.keys[np.arange(len(space.span))], space.settings.k
     started = time.perf_counter()
     index = faiss.index_factory(keys.shape[1], factory, faiss.METRIC_INNER_PRODUCT)
     index.train(keys[:: max(len(keys) // (48 * index.nlist), 1)])
@@ -67,11 +68,10 @@ def main() -> None:
         graph = Graph(store.folder, GraphFacts(**store.facts))
         features = build(root, "structural", {}, lambda into: make_structural(graph, here, into))
         prepared = Prepared(graph, {"structural": features})
-        space = Space(prepared, config.samples, root / "keys", range(prepared.graph.num_nodes))
-        space.write_keys()
+        space = Space(prepared, config.samples, root, range(prepared.graph.num_nodes))
         nodes = np.sort(np.random.default_rng(2).choice(graph.num_nodes, CHECKED, replace=False))
         queries = space.queries(nodes)
-        found = exact_candidates(space.keys(), queries, config.samples.k + 1)
+        found = exact_candidates(space.keys, queries, config.samples.k + 1)
         truth = space.best(nodes, queries, found)[1]
 
         ours = build(root, "samples", {}, lambda into: make_samples(prepared, config, here, into))

@@ -8,7 +8,7 @@ from transgnn.errors import InputError
 from transgnn.execution import shards
 from transgnn.execution.executor import Executor
 from transgnn.kernels import rows
-from transgnn.preprocess import index, samples
+from transgnn.preprocess import index, samples, search_size
 from transgnn.preprocess.faiss_gpu import has_gpus
 from transgnn.preprocess.index import exact_candidates
 
@@ -86,11 +86,11 @@ def true_recall(x, edges, scores):
 @pytest.mark.parametrize("part_bytes", [2**30, 30_000])
 def test_an_index_is_tuned_until_it_meets_the_recall(factory, width, part_bytes, monkeypatch):
     monkeypatch.setattr(index, "PART_BYTES", part_bytes)
-    monkeypatch.setattr(samples, "ALWAYS_EXACT", 0)
-    monkeypatch.setattr(samples, "EXACT_PRODUCTS", 0)
+    monkeypatch.setattr(search_size, "ALWAYS_EXACT", 0)
+    monkeypatch.setattr(search_size, "EXACT_PRODUCTS", 0)
     monkeypatch.setattr(index, "MAX_WIDTH", 16)  # so that the widest is projected
     x, edges = clustered(3000, width)
-    settings = (f"samples.index={factory}", "samples.recall=0.95", "train.device=cpu")
+    settings = (f"samples.index={factory}", "samples.recall=0.95", "train.device=cpu", "samples.partition=nodes")
     _, scores, facts = search(store(3000, edges, x), *settings)
     assert facts["method"] == "index"
     assert true_recall(x, edges, scores) >= 0.95
@@ -132,8 +132,8 @@ def test_an_impossible_search_is_refused(setting, message):
 @pytest.mark.parametrize("device", ["cuda", "cuda-fused"], indirect=True)
 def test_the_gpu_search_is_exact(device, monkeypatch):
     monkeypatch.setattr(samples, "has_gpus", lambda: False)  # faiss-gpu would come before it
-    monkeypatch.setattr(samples, "ALWAYS_EXACT", 0)
-    monkeypatch.setattr(samples, "EXACT_PRODUCTS", 0)
+    monkeypatch.setattr(search_size, "ALWAYS_EXACT", 0)
+    monkeypatch.setattr(search_size, "EXACT_PRODUCTS", 0)
     x, edges = clustered(3000, 100)
     _, scores, facts = search(store(3000, edges, x))
     assert facts["method"] == "gpu" and facts["path"]["search"] in ("fused", "plain")
@@ -143,8 +143,8 @@ def test_the_gpu_search_is_exact(device, monkeypatch):
 @pytest.mark.gpu
 @pytest.mark.parametrize("device", ["cuda"], indirect=True)
 def test_keys_that_float16_cannot_tell_apart_are_left_to_faiss(device, monkeypatch):
-    monkeypatch.setattr(samples, "ALWAYS_EXACT", 0)
-    monkeypatch.setattr(samples, "EXACT_PRODUCTS", 0)
+    monkeypatch.setattr(search_size, "ALWAYS_EXACT", 0)
+    monkeypatch.setattr(search_size, "EXACT_PRODUCTS", 0)
     x = 1 + 0.01 * np.random.default_rng(0).normal(size=(1000, 16))
     facts = search(store(1000, [], x), "samples.index=exact")[2]
     assert (facts["method"], facts["recall"]) == ("exact", 1)
@@ -156,8 +156,8 @@ def test_keys_that_float16_cannot_tell_apart_are_left_to_faiss(device, monkeypat
 @pytest.mark.parametrize("k", [4, 1024])  # the second needs more candidates than a GPU can return
 def test_faiss_searches_on_the_gpu_or_falls_back(factory, k, monkeypatch):
     monkeypatch.setenv("TRANSGNN_FUSED_GPU", "0")
-    monkeypatch.setattr(samples, "ALWAYS_EXACT", 0)
-    monkeypatch.setattr(samples, "EXACT_PRODUCTS", 0)
+    monkeypatch.setattr(search_size, "ALWAYS_EXACT", 0)
+    monkeypatch.setattr(search_size, "EXACT_PRODUCTS", 0)
     monkeypatch.setattr(index, "PART_BYTES", 30_000)
     x, edges = clustered(3000, 16)
     _, scores, facts = search(store(3000, edges, x), f"samples.index={factory}", f"samples.k={k}")
@@ -175,8 +175,8 @@ def test_very_sparse_keys_give_the_candidates_of_dense_ones():
 
 @pytest.mark.parametrize(("small", "first"), [(25_000, "preprocess"), (0, "search")])
 def test_only_a_large_search_asks_for_a_gpu_and_keeps_it_only_if_used(small, first, monkeypatch):
-    monkeypatch.setattr(samples, "ALWAYS_EXACT", small)
-    monkeypatch.setattr(samples, "EXACT_PRODUCTS", 0)
+    monkeypatch.setattr(search_size, "ALWAYS_EXACT", small)
+    monkeypatch.setattr(search_size, "EXACT_PRODUCTS", 0)
     asked = []
 
     class Noting(Executor):

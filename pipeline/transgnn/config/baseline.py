@@ -77,6 +77,7 @@ BASELINE: dict[str, Any] = {
     "samples.similarity": "cosine",
     "samples.smoothing": "mean",
     "samples.index": "auto",
+    "samples.partition": "nodes",
     "samples.recall": 0.9,
     "samples.update": "auto",
     "samples.walk_length": 8,

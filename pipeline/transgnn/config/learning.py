@@ -77,6 +77,9 @@ class Samples(Section):
     """Whether a node and its neighbours are averaged or summed."""
     index: str = "auto"
     """`auto`, `exact`, or a FAISS factory string such as `IVF4096,SQ8`."""
+    partition: Literal["cells", "nodes"] | Auto = "auto"
+    """How a large graph's `index=auto` is cut. `cells` is much faster; `auto` takes `nodes` only
+    where `prepared` already holds that search."""
     recall: float = Field(0.9, gt=0, le=1)
     """The share of the true top k that an approximate search must find."""
     update: Literal["none", "walk", "message"] | Auto = "auto"

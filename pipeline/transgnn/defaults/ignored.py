@@ -7,7 +7,7 @@ from transgnn.config.schema import Config
 from transgnn.config.spec import RunSpec
 
 OF_EDGE_TASKS = ("val_share", "test_share", "loss", "negatives", "temperature", "k")
-OF_THE_SEARCH = ("k", "alpha", "smoothing", "index", "recall")
+OF_THE_SEARCH = ("k", "alpha", "smoothing", "index", "partition", "recall")
 
 
 def unread(config: Config, spec: RunSpec) -> dict[str, str]:

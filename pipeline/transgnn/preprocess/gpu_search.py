@@ -1,7 +1,5 @@
 """Find candidates on a GPU by an exact search in float16; rescoring restores full precision."""
 
-from functools import lru_cache
-
 import numpy as np
 import torch
 from numpy import ndarray
@@ -9,27 +7,23 @@ from torch import Tensor
 
 from transgnn.config.memory import Memory
 from transgnn.execution.gpu_trial import trouble
-from transgnn.graph.features import Features
+from transgnn.graph.features import dense
 from transgnn.kernels.proof import is_proven
+from transgnn.kernels.rows import chunks
 from transgnn.kernels.table import as_tensor
-from transgnn.kernels.top_k import MAX_WIDTH, TopK, has_fused_form, padded, padded_width, top_k
-from transgnn.storage.folder import Folder
+from transgnn.kernels.top_k import TopK, has_fused_form, padded, padded_width, top_k
+from transgnn.preprocess.space import Space
 
-MAX_NODES = 20_000_000  # the search is quadratic; beyond this an index is faster
 MAX_PLAIN_NODES = 4_000_000
-MAX_K = 128
 SPARE = 4  # more candidates than needed, for those that rounding puts in the wrong order
 WORKING_BYTES = 2**32
 
-
-def may_suit_gpu(num_nodes: int, width: int, k: int) -> bool:
-    return num_nodes <= MAX_NODES and width <= MAX_WIDTH and k <= MAX_K
+_held: dict[str, Tensor] = {}  # the keys of the last search, by its folder
 
 
-def suits_gpu(keys: Features, k: int, memory: Memory, has_faiss_gpu: bool) -> bool:
+def suits_gpu(num_nodes: int, width: int, memory: Memory, has_faiss_gpu: bool) -> bool:
     """The plain form is slower than FAISS on a GPU, but beats it on a CPU."""
-    num_nodes, width = keys.shape
-    if not (isinstance(keys, ndarray) and may_suit_gpu(num_nodes, width, k)) or trouble():
+    if trouble():
         return False
     free, device = torch.cuda.mem_get_info()[0], gpu()
     budget = free if memory.gpu == "auto" else min(free, memory.gpu)
@@ -49,13 +43,21 @@ def _within_half(x: Tensor, dim: tuple[int, ...]) -> Tensor:
     return x.div_(largest.clamp(min=1e-30))
 
 
-@lru_cache(maxsize=1)
-def keys_on_gpu(folder: Folder, span: range) -> tuple[Tensor, int]:
-    keys = as_tensor(folder.array("keys")[span.start : span.stop]).cuda()
-    return padded(_within_half(keys, (0, 1))), len(keys)
+def release_keys() -> None:
+    _held.clear()
 
 
-def gpu_candidates(folder: Folder, span: range, queries: ndarray, count: int) -> np.ndarray:
-    keys, num_keys = keys_on_gpu(folder, span)
+def _keys_on_gpu(space: Space) -> Tensor:
+    if space.folder.url not in _held:
+        release_keys()
+        keys = torch.empty(space.keys.shape, device=gpu())
+        for rows in chunks(range(len(keys)), keys.shape[1]):
+            keys[rows[0] : rows[-1] + 1] = as_tensor(dense(space.keys[rows])).cuda()
+        _held[space.folder.url] = padded(_within_half(keys, (0, 1)))
+    return _held[space.folder.url]
+
+
+def gpu_candidates(space: Space, queries: ndarray, count: int) -> np.ndarray:
+    keys, num_keys = _keys_on_gpu(space), len(space.span)
     scaled = _within_half(torch.from_numpy(queries).cuda(), (1,))
     return top_k(scaled, keys, num_keys, min(count, num_keys)).int().cpu().numpy()

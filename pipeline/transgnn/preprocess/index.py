@@ -1,9 +1,11 @@
-"""Find candidates with FAISS: exactly, or in an index."""
+"""Find candidates with FAISS: exactly, or in any of its indexes, cut by ranges of nodes."""
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import faiss
@@ -13,10 +15,11 @@ from scipy import sparse
 
 from transgnn.errors import InputError
 from transgnn.execution.shards import ranges
-from transgnn.graph.features import Features, SparseFeatures, dense
+from transgnn.graph.features import Features, dense
 from transgnn.kernels.rows import chunks
 from transgnn.monitor.progress import track
 from transgnn.preprocess.faiss_gpu import MAX_RESULTS, to_gpus
+from transgnn.preprocess.keys import Keys, values_per_row
 from transgnn.storage.folder import Folder
 
 MAX_WIDTH = 256  # wider keys are projected for the index; rescoring uses them whole
@@ -28,33 +31,47 @@ PARTS = "index.json"
 CURE = "Use auto, exact, or a factory string such as IVF4096,SQ8."
 
 
-def exact_candidates(keys: Features, queries: ndarray, count: int, gpu: bool = False) -> ndarray:
-    """Return the `count` keys with the largest inner products, reading a block at a time."""
+@contextmanager
+def by_blas() -> Iterator[None]:
+    """Have FAISS multiply matrices. It would take even some hundred queries one by one."""
+    before = faiss.cvar.distance_compute_blas_threshold
+    faiss.cvar.distance_compute_blas_threshold = 1
+    try:
+        yield
+    finally:
+        faiss.cvar.distance_compute_blas_threshold = before
 
-    if isinstance(keys, SparseFeatures) and not gpu:
-        entries = keys.ptr[-1] - keys.ptr[0]
-        if entries <= MAX_DENSITY * math.prod(keys.shape):
-            return _sparse_candidates(keys, queries, count)
+
+def exact_candidates(
+    keys: Keys | Features, queries: ndarray, count: int, gpu: bool = False
+) -> ndarray:
+    """Return the `count` keys with the largest inner products, reading a block at a time."""
+    num_keys, width = keys.shape
+    if not gpu and (values := values_per_row(keys)) <= MAX_DENSITY * width:
+        return _sparse_candidates(keys, values, queries, count)
 
     def search(block: ndarray) -> tuple[ndarray, ndarray, int]:
-        flat = faiss.IndexFlatIP(keys.shape[1])
+        flat = faiss.IndexFlatIP(width)
         flat.add(dense(keys[block]))
         return *to_gpus(flat, gpu and count <= MAX_RESULTS).search(queries, count), block[0]
 
-    return _merged(map(search, chunks(range(keys.shape[0]), keys.shape[1])), len(queries), count)
+    return _merged(map(search, chunks(range(num_keys), width)), len(queries), count)
 
 
-def _sparse_candidates(keys: SparseFeatures, queries: ndarray, count: int) -> ndarray:
+def _sparse_candidates(
+    keys: Keys | Features, values: float, queries: ndarray, count: int
+) -> ndarray:
     """Multiply by the keys' entries alone, and leave only the selection to FAISS."""
     columns = np.ascontiguousarray(queries.T)
 
-    def search(block: ndarray) -> tuple[ndarray, ndarray, int]:
-        scores = np.ascontiguousarray((_matrix(keys[block]) @ columns).T)
-        return scores, np.broadcast_to(np.arange(len(block)), scores.shape), block[0]
+    def search(block: ndarray) -> Iterator[tuple[ndarray, ndarray, int]]:
+        matrix = as_matrix(keys[block])
+        for rows in chunks(range(len(block)), 16 * len(queries)):
+            scores = np.ascontiguousarray((matrix[rows[0] : rows[-1] + 1] @ columns).T)
+            yield scores, np.broadcast_to(np.arange(len(rows)), scores.shape), block[rows[0]]
 
-    return _merged(
-        map(search, chunks(range(keys.shape[0]), 16 * len(queries))), len(queries), count
-    )
+    blocks = chunks(range(keys.shape[0]), 8 * math.ceil(values + 1))
+    return _merged(chain.from_iterable(map(search, blocks)), len(queries), count)
 
 
 def _merged(parts: Iterable[tuple[ndarray, ndarray, int]], queries: int, count: int) -> ndarray:
@@ -97,7 +114,7 @@ def empty_index(factory: str, num_nodes: int, width: int, gpu: bool = False) -> 
         ) from None
 
 
-def write_index(keys: Features, factory: str, folder: Folder, gpu: bool) -> None:
+def write_index(keys: Keys, factory: str, folder: Folder, gpu: bool) -> None:
     """Store the index in parts by node range, so that only one is ever in memory."""
     if folder.exists(PARTS):
         return
@@ -108,7 +125,7 @@ def write_index(keys: Features, factory: str, folder: Folder, gpu: bool) -> None
         cells.cp.min_points_per_centroid = 1  # FAISS would print its advice to standard error
     count = min(num_nodes, max(ROWS_PER_CELL * (cells.nlist if cells else 0), 2**15))
     training = keys[np.sort(np.random.default_rng(0).choice(num_nodes, count, replace=False))]
-    projection = _main_directions(training) if width > MAX_WIDTH else None
+    projection = _projection(training) if width > MAX_WIDTH else None
     if projection is not None:
         folder.save("projection", projection)
     parts = ranges(range(num_nodes), max(PART_BYTES // _row_bytes(index), 1))
@@ -166,22 +183,27 @@ def _effort(index: faiss.Index, num_nodes: int) -> dict[str, Any]:
     return {"knob": "efSearch", "max_probes": MAX_SCANNED // 64}
 
 
-def _matrix(x: Features) -> ndarray | sparse.csr_array:
+def as_matrix(x: Features) -> ndarray | sparse.csr_array:
     if isinstance(x, ndarray):
         return x
     return sparse.csr_array((x.values, x.indices, x.ptr), shape=x.shape)
 
 
 def _project(x: Features, projection: ndarray | None) -> ndarray:
-    return dense(x) if projection is None else _matrix(x) @ projection
+    return dense(x) if projection is None else as_matrix(x) @ projection
 
 
-def _main_directions(x: Features) -> ndarray:
+def main_directions(x: Features, random: np.random.Generator) -> ndarray:
     """Return a [width, MAX_WIDTH] basis that keeps most of the rows' inner products."""
-    matrix, random = _matrix(x), np.random.default_rng(0)
+    matrix = as_matrix(x)
     basis = random.standard_normal((x.shape[1], MAX_WIDTH), np.float32)
     for _ in range(3):
         basis = np.linalg.qr(matrix.T @ (matrix @ basis))[0]
+    return basis
+
+
+def _projection(x: Features) -> ndarray:
+    basis = main_directions(x, random := np.random.default_rng(0))
     # A rotation spreads the variance evenly over the quantizer's pairs of dimensions.
     return basis @ np.linalg.qr(random.standard_normal((MAX_WIDTH, MAX_WIDTH), np.float32))[0]
 

@@ -1,81 +1,66 @@
-"""The vectors whose inner products are the semantic similarity."""
+"""The queries of the semantic search, and the exact scores of what it finds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
 
 from transgnn.config.learning import Samples
-from transgnn.graph.features import Features, SparseFeatures, dense
 from transgnn.graph.prepared import Prepared
-from transgnn.ingest.columns.choice import transform_class
-from transgnn.kernels.rescore import keep_best, table_products
-from transgnn.kernels.rows import chunks, unit_rows
-from transgnn.kernels.smoothing import smoothed
+from transgnn.kernels.rescore import keep_best
+from transgnn.preprocess.keys import Keys
+from transgnn.preprocess.nearby import nearby
 from transgnn.storage.folder import Folder
 
 
 @dataclass(frozen=True)
 class Space:
-    """S = keys @ keys.T. `write_keys` stores the keys in `folder`, for all shards to map."""
+    """S = keys @ keys.T. It pickles without its arrays."""
 
     prepared: Prepared
     settings: Samples
-    folder: Folder
+    folder: Folder  # for its index
     span: range  # the nodes that may be samples: those of one type
 
-    @property
-    def index_folder(self) -> Folder:
-        return self.folder / f"index-{self.span.start}"
+    def __reduce__(self) -> tuple[type["Space"], tuple[Prepared, Samples, Folder, range]]:
+        return Space, (self.prepared, self.settings, self.folder, self.span)
 
-    def searched(self) -> Features:
-        """Return the keys of `span`, without a copy."""
-        keys, span = self.keys(), self.span
-        if isinstance(keys, SparseFeatures):
-            return replace(keys, ptr=keys.ptr[span.start : span.stop + 1])
-        return keys[span.start : span.stop]
+    @cached_property
+    def keys(self) -> Keys:
+        return Keys.of(self.prepared, self.settings.similarity).within(self.span)
 
-    def keys(self) -> Features:
-        x, stored = self.prepared.features, self.folder.array("keys")
-        return replace(x, values=stored) if isinstance(x, SparseFeatures) else stored
-
-    def write_keys(self) -> None:
-        if self.folder.exists("keys.npy"):
-            return
-        x = self.prepared.features
-        shape = x.values.shape if isinstance(x, SparseFeatures) else x.shape
-        with self.folder.creating("keys", shape, np.float32) as keys:
-            for nodes in chunks(range(x.shape[0]), x.shape[1]):
-                part = x[nodes]
-                rows = self._to_keys(dense(part))
-                if isinstance(x, SparseFeatures) and isinstance(part, SparseFeatures):
-                    owners = np.repeat(np.arange(len(nodes)), np.diff(part.ptr))
-                    keys[x.ptr[nodes[0]] : x.ptr[nodes[-1] + 1]] = rows[owners, part.indices]
-                else:
-                    keys[nodes] = rows
-
-    def _to_keys(self, rows: ndarray) -> ndarray:
-        if self.settings.similarity == "cosine":
-            return unit_rows(rows)
-        at = 0
-        for column in self.prepared.graph.facts.columns:
-            part = slice(at, at := at + column.width)
-            if transform_class(column.kind).is_vector:
-                rows[:, part] = rows[:, part] * np.array(column.scale) + np.array(column.shift or 0)
-        return rows
+    def drawn(self, count: int, seed: int) -> ndarray:
+        """Return some random rows of the keys, in order."""
+        random = np.random.default_rng(seed)
+        return np.sort(random.choice(len(self.span), min(count, len(self.span)), replace=False))
 
     def queries(self, nodes: ndarray) -> ndarray:
         """Return Q such that Q @ keys.T is rows `nodes` of S + alpha * (A + I) @ S.
 
         Smoothing the queries instead of the scores is what keeps S from ever being built.
+        `nodes` are distinct and in order.
         """
-        keys, mean = self.keys(), self.settings.smoothing == "mean"
-        queries = smoothed(self.prepared.graph.incoming, keys, nodes, mean)
+        is_range = nodes[-1] - nodes[0] == len(nodes) - 1
+        wanted = range(nodes[0], nodes[-1] + 1) if is_range else nodes
+        edges = self.prepared.graph.by_rows.incoming.rows(wanted)
+        own = self.keys.sums(np.arange(len(nodes) + 1), nodes)
+        queries = self.keys.sums(edges.ptr, edges.indices)
+        queries += own
+        if self.settings.smoothing == "mean":
+            queries /= (edges.degree() + 1).astype(np.float32)[:, None]
         queries *= np.float32(self.settings.alpha)
-        queries += dense(keys[nodes])
+        queries += own
         return queries
 
-    def best(self, nodes: ndarray, queries: ndarray, found: ndarray) -> tuple[ndarray, ndarray]:
-        """Return the k best of the candidates `found` and their exact scores."""
-        found = np.where((found >= self.span.start) & (found < self.span.stop), found, -1)
-        return keep_best(nodes, found, table_products(queries, self.keys(), found), self.settings.k)
+    def nearby(self, nodes: ndarray, count: int) -> ndarray:
+        return nearby(self.prepared.graph.by_rows.incoming, nodes, count)
+
+    def best(
+        self, nodes: ndarray, queries: ndarray, found: ndarray, count: int | None = None
+    ) -> tuple[ndarray, ndarray]:
+        """Return the k, or `count`, best of the candidates `found` and their exact scores."""
+        is_other = (found >= self.span.start) & (found < self.span.stop) & (found != nodes[:, None])
+        found, ptr = np.where(is_other, found, -1), np.arange(len(found) + 1) * found.shape[1]
+        scores = self.keys.products(queries, ptr, found.reshape(-1)).reshape(found.shape)
+        return keep_best(nodes, found, scores, self.settings.k if count is None else count)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from transgnn.config.baseline import off_baseline
+from transgnn.config.load import load_config
 from transgnn.config.registry import ENCODINGS
 from transgnn.config.schema import Config
 from transgnn.config.section import changed
@@ -16,7 +17,8 @@ from transgnn.execution.executor import Executor
 from transgnn.graph.prepared import Prepared
 from transgnn.graph.store import Graph, GraphFacts
 from transgnn.monitor.progress import warn
-from transgnn.storage.artifact import Facts, build, fingerprint
+from transgnn.preprocess.search_size import is_small, key_width
+from transgnn.storage.artifact import MANIFEST, Facts, build, fingerprint, place
 from transgnn.storage.folder import Folder
 
 
@@ -63,7 +65,10 @@ def _parts(config: Config, spec: RunSpec, facts: GraphFacts) -> dict[str, dict[s
     if not facts.num_features:
         parts["structural"] = digests("ids")
     if "samples" in wanted:
-        search = off_baseline(config.samples, "samples", exclude={"near", "update", "walk_length"})
+        unread = {"partition", "near", "update", "walk_length"}
+        search = off_baseline(config.samples, "samples", exclude=unread)
+        if _may_use_cells(config, facts):
+            search["partition"] = "cells"
         if config.samples.similarity == "dot":  # it undoes the scaling, so it depends on it
             search["scaling"] = [[part.shift, part.scale] for part in facts.columns]
         if facts.node_types:
@@ -78,6 +83,27 @@ def _parts(config: Config, spec: RunSpec, facts: GraphFacts) -> dict[str, dict[s
     if "similarity" in wanted:
         parts["similarity"] = edges | features
     return parts
+
+
+def _may_use_cells(config: Config, facts: GraphFacts) -> bool:
+    samples, largest = config.samples, max(map(len, facts.spans))
+    is_open = samples.index == "auto" and samples.partition != "nodes" and samples.k > 0
+    return is_open and not is_small(largest, key_width(facts))
+
+
+def with_partition(config: Config, spec: RunSpec, facts: GraphFacts, root: Folder) -> Config:
+    """Settle `samples.partition`, so that a search by nodes and its models stay up to date."""
+    if config.samples.partition != "auto":
+        return config
+    cells, nodes = (load_config(config, f"samples.partition={way}") for way in ("cells", "nodes"))
+
+    def is_stored(choice: Config) -> bool:
+        parts = _parts(choice, spec, facts)
+        search = parts.get("search", parts.get("samples"))
+        return bool(search and place(root, "samples", search).exists(MANIFEST))
+
+    is_kept = _may_use_cells(config, facts) and is_stored(nodes) and not is_stored(cells)
+    return nodes if is_kept else cells
 
 
 def visible_graph(config: Config, graph: Graph, root: Folder, executor: Executor) -> Graph:

@@ -17,7 +17,7 @@ from transgnn.ingest.checking import described
 from transgnn.ingest.datasets.stage import as_tables
 from transgnn.ingest.stage import ingest
 from transgnn.monitor.progress import warn
-from transgnn.preprocess.stage import preprocess, visible_graph
+from transgnn.preprocess.stage import preprocess, visible_graph, with_partition
 from transgnn.storage import audit
 from transgnn.storage.artifact import MANIFEST, Artifact, Facts, build, place
 from transgnn.storage.folder import Folder
@@ -46,6 +46,7 @@ class Pipeline:
         applied: Facts = self.earlier.facts if self.earlier and config.trained else {}
         positive = positive_class(config, graph.facts, applied.get("positive", stats.rarer))
         self.spec = spec_of(self.config, graph.num_nodes, positive)
+        self.config = with_partition(self.config, self.spec, graph.facts, folder.prepared)
         folder.begin(self.config)
 
     def _adopt(self, config: Config) -> Config:
