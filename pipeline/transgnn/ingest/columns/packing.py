@@ -19,9 +19,16 @@ class Packed:
     def unpacked(self) -> np.ndarray:
         if self.scale is None:
             return self.values
-        values = self.values.astype(np.float64)
-        values /= self.scale
-        return values
+        return np.divide(self.values, self.scale, dtype=np.float64)
+
+    def column(self, at: int) -> np.ndarray:
+        return self.select(np.array([at])).unpacked()[:, 0]
+
+    def select(self, columns: np.ndarray) -> "Packed":
+        if np.array_equal(columns, np.arange(self.values.shape[1])):
+            return self
+        scale = None if self.scale is None else self.scale[columns]
+        return Packed(self.values.take(columns, 1), scale)
 
 
 def pack(values: np.ndarray) -> Packed:
@@ -59,7 +66,7 @@ def side_by_side(parts: list[tuple[Packed, list[int]]], rows: int) -> Packed:
         return parts[0][0]
     width = sum(len(places) for _, places in parts)
     kind = np.result_type(np.float32, *(part.values for part, _ in parts))
-    values, scale = np.empty((rows, width), kind, order="F"), np.ones(width)
+    values, scale = np.empty((rows, width), kind), np.ones(width)
     for part, places in parts:
         values[:, places], scale[places] = part.values, 1 if part.scale is None else part.scale
     return Packed(values, scale)

@@ -1,7 +1,7 @@
 """Count what a column's cells look like, in one pass and bounded memory."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -81,6 +81,15 @@ class ColumnStats:
         else:
             self.unreadable += present
         return numbers
+
+    def add_plain(self, firsts: np.ndarray, present: int, others: Callable[[], np.ndarray]) -> None:
+        """Count `present` numbers that are no ids or codes. As a rule the first tell all."""
+        left = present - self._add_numbers(firsts)
+        if self.has_fractions and not self.is_count:
+            self.numbers += left
+        else:
+            self._add_numbers(others())
+        self.digits += present
 
     def merge(self, later: "ColumnStats") -> None:
         """Take in the counts of the rows that follow."""

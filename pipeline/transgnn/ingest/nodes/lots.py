@@ -1,6 +1,6 @@
 """Rows of a node table that have been parsed, kept so that later tasks need not do so again."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
@@ -11,6 +11,7 @@ import pyarrow as pa
 from transgnn.ingest.columns.numbers import LARGEST
 from transgnn.ingest.columns.packing import Packed, pack
 from transgnn.ingest.nodes.spills import Spill, spill_ids
+from transgnn.ingest.read.amounts import Amounts
 from transgnn.ingest.read.cells import Cells
 from transgnn.ingest.read.pieces import Piece
 from transgnn.ingest.workers import Workers, write_scratch
@@ -59,12 +60,8 @@ class Lot:
     def numbers(self, columns: Sequence[int]) -> Packed:
         """`columns` are among `numbered`."""
         data = (self.folder / NUMBERS).read_bytes(self.name) if columns else b""
-        values = np.frombuffer(data, self.form.values.dtype).reshape(-1, len(self))
-        scale = self.form.scale
-        if list(columns) == self.numbered:
-            return Packed(values.T, scale)
-        chosen = np.searchsorted(self.numbered, columns)
-        return Packed(values[chosen].T, None if scale is None else scale[chosen])
+        values = np.frombuffer(data, self.form.values.dtype).reshape(len(self), -1)
+        return Packed(values, self.form.scale).select(np.searchsorted(self.numbered, columns))
 
     def nodes(self) -> np.ndarray:
         """Return each row's node among those of its type, once `number` has run."""
@@ -96,6 +93,7 @@ class Keeper:
     roles: Sequence[int]  # the columns that are kept apart from the features
     features: Sequence[int]
     as_cells: Collection[int]  # features that may be no amounts, even if they are numbers
+    amounts: Amounts | None  # further features, of all rows, which then are one lot
     lots: list[Lot] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -105,7 +103,8 @@ class Keeper:
     def _clear(self) -> None:
         kept = [PLACES, SPLIT, *self.roles, *(() if self._source else self.features)]
         self._cells: dict[int, list[pa.Array]] = {at: [] for at in kept}
-        amounts = (at for at in self.features if at in self._cells and at not in self.as_cells)
+        may_be = () if self.amounts else self.features
+        amounts = (at for at in may_be if at in self._cells and at not in self.as_cells)
         self._numbers: dict[int, list[np.ndarray]] = {at: [] for at in amounts}
         self._ids: list[pa.Array] = []
         self._from_text: list[bool] = []
@@ -113,7 +112,7 @@ class Keeper:
 
     def add(
         self,
-        batch: list[Cells],
+        batch: Mapping[int, Cells],
         ids: pa.Array,
         split: np.ndarray | None,
         numbers: dict[int, np.ndarray | None],
@@ -128,7 +127,8 @@ class Keeper:
             self._size += values.get_total_buffer_size()
             if at in self._numbers and (found := numbers[at]) is not None:
                 self._numbers[at].append(found)
-        if not self._source and (self._size >= MAX_BYTES or sum(map(len, self._ids)) >= MAX_ROWS):
+        is_full = self._size >= MAX_BYTES or sum(map(len, self._ids)) >= MAX_ROWS
+        if is_full and not (self._source or self.amounts):
             self.flush()
 
     def flush(self) -> None:
@@ -138,7 +138,7 @@ class Keeper:
         ids = spill_ids(self.folder / "ids", name, pa.concat_arrays(self._ids))
         numbered, packed = self._packed(len(ids))
         if numbered:
-            write_scratch(self.folder / NUMBERS, name, as_bytes(packed.values.T))
+            write_scratch(self.folder / NUMBERS, name, as_bytes(packed.values))
         others = sorted(self._cells.keys() & set(self.features) - set(numbered))
         sections = self._write(ROLES, name, [PLACES, SPLIT, *self.roles])
         sections |= self._write(CELLS, name, others)
@@ -150,6 +150,8 @@ class Keeper:
 
     def _packed(self, rows: int) -> tuple[list[int], Packed]:
         """An empty column may be text elsewhere, and a message shows a faulty cell as written."""
+        if self.amounts:
+            return self.amounts.columns, self.amounts.values
         whole = [at for at, parts in self._numbers.items() if len(parts) == len(self._ids)]
         values = np.empty((len(whole), rows))
         for at, column in zip(whole, values, strict=True):

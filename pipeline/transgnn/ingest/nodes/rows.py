@@ -12,12 +12,14 @@ import pyarrow.compute as pc
 from transgnn.errors import InputError
 from transgnn.graph.split import Split
 from transgnn.ingest.columns.choice import new_stats
+from transgnn.ingest.columns.packing import SAMPLE_ROWS, Packed
 from transgnn.ingest.columns.stats import ColumnStats
 from transgnn.ingest.nodes.columns import NodeColumns
 from transgnn.ingest.nodes.ids import check_count, common_type, read_ids
 from transgnn.ingest.nodes.lots import Keeper, Lot
 from transgnn.ingest.nodes.masks import read_masks
 from transgnn.ingest.nodes.spills import Spill
+from transgnn.ingest.read.amounts import Amounts, read_amounts
 from transgnn.ingest.read.cells import Cells, Faults, as_text, mask
 from transgnn.ingest.read.pieces import Piece, read_pieces
 from transgnn.ingest.workers import Workers
@@ -108,8 +110,14 @@ def _survey(
 ) -> NodeRows:
     names, has_label = piece.own.names, "label" in roles
     rows = NodeRows({at: new_stats(names[at]) for at in range(len(roles), len(names))})
-    keeper = Keeper(folder, piece, [LABEL] * has_label, list(rows.stats), as_cells, rows.lots)
-    for batch in piece.batches():
+    wanted = {at for at, x in rows.stats.items() if not (x.may_be_id or x.may_be_code)}
+    found = read_amounts(piece, wanted.difference(as_cells))
+    amounts, batches = found or (None, (dict(enumerate(x)) for x in piece.batches()))
+    others = dict(rows.stats)
+    if amounts:
+        _count_amounts(amounts, list(map(others.pop, amounts.columns)))
+    keeper = Keeper(folder, piece, [LABEL] * has_label, list(others), as_cells, amounts, rows.lots)
+    for batch in batches:
         (ids, id_type), places, split = read_ids(batch[0], rows.faults), batch[0].places, None
         rows.id_types.add(id_type)
         rows.lost += ids.null_count
@@ -126,11 +134,18 @@ def _survey(
         if "split" in roles:
             split = read_split(batch[roles.index("split")], rows.faults)
         elif "train_mask" in roles:
-            split = read_masks(dict(zip(roles, batch, strict=False)), rows.faults)
-        numbers = {at: stats.add(batch[at]) for at, stats in rows.stats.items()}
+            split = read_masks({x: batch[at] for at, x in enumerate(roles)}, rows.faults)
+        numbers = {at: stats.add(batch[at]) for at, stats in others.items()}
         keeper.add(batch, ids.cast(pa.large_string()), split, numbers)
     keeper.flush()
     return rows
+
+
+def _count_amounts(amounts: Amounts, stats: list[ColumnStats]) -> None:
+    values, scale = amounts.values.values, amounts.values.scale
+    firsts, others = Packed(values[:SAMPLE_ROWS], scale), Packed(values[SAMPLE_ROWS:], scale)
+    for at, (own, column) in enumerate(zip(stats, firsts.unpacked().T, strict=True)):
+        own.add_plain(column, len(values) - int(amounts.empty[at]), partial(others.column, at))
 
 
 def read_split(cells: Cells, faults: Faults) -> np.ndarray:

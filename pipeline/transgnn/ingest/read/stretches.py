@@ -49,8 +49,11 @@ class Stretch(File):
         return self._cut(self.number), self._cut(self.number + 1)
 
     def _stream(self, seekable: bool) -> AbstractContextManager[IO[bytes]]:
+        return io.BytesIO(self._top + self.own_bytes())
+
+    def own_bytes(self) -> bytes:
         start, stop = self.bounds
-        return io.BytesIO(self._top + (self.whole.read(start, stop) if start < stop else b""))
+        return self.whole.read(start, stop) if start < stop else b""
 
     @property
     def _top(self) -> bytes:

@@ -118,6 +118,11 @@ class TextTable:
                     self._check(strict=False)
                     raise
 
+    def may_drop(self, batch: pa.RecordBatch) -> bool:
+        """Tell from some columns, the first among them, whether a line may be no row."""
+        marked = _empty_rows(batch) | _marked_rows(batch, self.layout.separator)
+        return bool((marked | self._repeated_headers(batch.select([0]))).any())
+
     def place(self, row: int) -> str:
         """Return where a row starts. Only messages need it, so the file is read again."""
         line = self.line(row)
@@ -161,11 +166,7 @@ class TextTable:
             pyarrow.csv.ParseOptions(
                 delimiter=gap, newlines_in_values=True, invalid_row_handler=judge
             ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
+            as_strings(names),
         ) as reader:
             yield from reader
         if malformed:
@@ -238,6 +239,13 @@ class TextTable:
         for name, column in zip(names, batch.columns, strict=False) if same.any() else ():
             same &= mask(pc.is_in(column.fill_null(""), pa.array([name, f"\ufeff{name}"])))
         return same
+
+
+def as_strings(names: list[str]) -> pyarrow.csv.ConvertOptions:
+    types = dict.fromkeys(names, pa.string())
+    return pyarrow.csv.ConvertOptions(
+        column_types=types, null_values=[""], strings_can_be_null=True
+    )
 
 
 def _are_rows(lines: list[str], gap: str, width: int) -> bool:
