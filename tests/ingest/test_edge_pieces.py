@@ -105,7 +105,9 @@ def test_tasks_and_the_order_of_rows_change_nothing(case, bench, tmp_path, monke
     config, cluster = config_of(bench, case, *tables(case, order=2)), Unreliable()
     shared = stage.ingest(config, Folder(str(tmp_path / "shared")), cluster)
     assert shared.facts["digests"] == whole.facts["digests"]
-    assert min(cluster.tasks[name] for name in TASKS[: 5 + ("task.kind=link" in CASES[case])]) > 2
+    is_link = LINK[1] in CASES[case]
+    has_new_ids = is_link or "added" in case
+    assert min(cluster.tasks[x] for x in TASKS[: 4 + has_new_ids + is_link]) > 2
     with dealt(monkeypatch) as owners:
         remote = stage.ingest(config, remote_folder(tmp_path), Unreliable())
     assert not [name for name in owners.copied if name.endswith(("indices", "ptr", "_edges"))]
