@@ -99,7 +99,9 @@ def main() -> None:
     parser.add_argument("--edges", type=int, default=100_000_000)
     parser.add_argument("--nodes", type=int, default=5_000_000)
     parser.add_argument("--limit", default="1600MiB", help="DuckDB's, which it overshoots")
-    parser.add_argument("--warm-up", type=int, default=2_000_000, help="edges of a run that compiles")
+    parser.add_argument(
+        "--warm-up", type=int, default=2_000_000, help="edges of a run that compiles"
+    )
     options = parser.parse_args()
     if options.edges < options.nodes:
         parser.error("each node needs an edge, so --edges cannot be below --nodes")
@@ -114,7 +116,9 @@ def main() -> None:
         write_tables(folder, options.nodes, options.edges)
         for source, is_listed in (("a node table", True), ("the edges", False)):
             started = cpu_seconds()
-            peer = measure_python("-c", PEER, name, "listed" * is_listed, options.limit, str(num_threads()))
+            peer = measure_python(
+                "-c", PEER, name, "listed" * is_listed, options.limit, str(num_threads())
+            )
             between = cpu_seconds()
             ours = ingest(folder, is_listed)
             for program, (seconds, memory, _), cpu in (

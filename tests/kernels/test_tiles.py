@@ -20,7 +20,9 @@ def whole_numbers(random, *shape):
     count=st.integers(1, 40),
     floor=st.sampled_from([-np.inf, -2, 5]),
 )
-def test_a_scan_gives_the_best_of_each_query_s_cells(seed, num_keys, num_cells, width, count, floor):
+def test_a_scan_gives_the_best_of_each_query_s_cells(
+    seed, num_keys, num_cells, width, count, floor
+):
     random = np.random.default_rng(seed)
     keys, queries = whole_numbers(random, num_keys, width), whole_numbers(random, 21, width)
     ids, homes = 3 * random.permutation(num_keys), random.integers(num_cells, size=num_keys)

@@ -23,7 +23,7 @@ def test_a_model_is_the_same_with_its_layers_fused(settings, fused_layers, monke
     batch, calls, found = batch_of(loader, [3, 1, 4, 15]), [], []
     apply = gat_layer._GatLayer.apply
     monkeypatch.setattr(gat_layer._GatLayer, "apply", lambda *x: calls.append(x) or apply(*x))
-    monkeypatch.setattr(Gat, "projects_first", lambda *_: False)
+    monkeypatch.setattr(Gat, "projecting_pays", lambda *_: False)
     for least in (gat_layer.MIN_WORK, 0):
         monkeypatch.setattr(gat_layer, "MIN_WORK", least)
         torch.manual_seed(0)

@@ -90,7 +90,12 @@ def test_an_index_is_tuned_until_it_meets_the_recall(factory, width, part_bytes,
     monkeypatch.setattr(search_size, "EXACT_PRODUCTS", 0)
     monkeypatch.setattr(index, "MAX_WIDTH", 16)  # so that the widest is projected
     x, edges = clustered(3000, width)
-    settings = (f"samples.index={factory}", "samples.recall=0.95", "train.device=cpu", "samples.partition=nodes")
+    settings = (
+        f"samples.index={factory}",
+        "samples.recall=0.95",
+        "train.device=cpu",
+        "samples.partition=nodes",
+    )
     _, scores, facts = search(store(3000, edges, x), *settings)
     assert facts["method"] == "index"
     assert true_recall(x, edges, scores) >= 0.95

@@ -75,7 +75,7 @@ def fill(
         filling = Filling(folder, notes, every, frozenset(ragged))
         present = filling.notes_that_hold()
         with ThreadPoolExecutor(1) as beside:
-            saving = partial(filling.save_from, work)
+            saving: Callable[[range], Any] = partial(filling.save_from, work)
             if executor.is_local:
                 saving = partial(filling.save_later, work, beside, [])
             made = map_shards(executor, stage, label, saving, every, lambda x: _note(x) in present)

@@ -94,7 +94,9 @@ def _joined(
     if not tables or any(edges.unknown == "add" for edges in config.data.edges):
         nodes = max(nodes, *(x.nodes for x in of_edges))
     first = replace([*tables, *of_edges][0], has_split=any(x.has_split for x in tables))
-    totals = {key: sum(getattr(x, key) for x in tables) for key in ("width", "dense", "features")}
+    totals: dict[str, Any] = {
+        key: sum(getattr(x, key) for x in tables) for key in ("width", "dense", "features")
+    }
     return replace(first, nodes=max(nodes, 1), edges=sum(x.edges for x in of_edges), **totals)
 
 
@@ -127,7 +129,7 @@ def _of_nodes(nodes: Nodes, config: Config) -> tuple[Extent, Extent]:
             rows, sure = rows * distinct // len(ids), int(SURE_SHARE * distinct)
         few = np.arange(len(ids)) % -(-len(ids) // SEEN_ROWS) == 0
         kinds = [(x.where(few), columns.kinds.get(x.name)) for x in first[len(roles) :]]
-        each = np.array([_of_column(*x, nodes) for x in kinds] or [[0, 0, 0, 0]], float)
+        each = np.array([_of_column(*x, nodes) for x in kinds] or [(0, 0, 0, 0)], float)
         # Columns that were not seen are like the usual one, and not like a single wide one.
         unseen = (len(columns.candidates) - len(seen)) * np.median(each, 0)
         width, entries, dense, numbers = each.sum(0) + unseen
@@ -163,8 +165,8 @@ def _of_column(cells: Cells, kind: str | None, nodes: Nodes) -> tuple[float, ...
     values = parse_vectors(cells.values)[0].flatten() if found.is_vector else cells.values
     if (numbers := plain_numbers(values)) is None:
         return width, width, width, 0
-    entries = np.count_nonzero(np.nan_to_num(numbers)) / rows
-    return width, entries, width, entries
+    filled = float(np.count_nonzero(np.nan_to_num(numbers))) / rows
+    return width, filled, width, filled
 
 
 def _with_matrix(likely: Extent, least: Extent, file: File, size: int) -> tuple[Extent, Extent]:

@@ -4,6 +4,8 @@ A number is read as whole digits and a power of ten. Where float64 holds both ex
 quotient is correctly rounded, and so is the very number that Arrow would give.
 """
 
+from typing import Any
+
 import numba
 import numpy as np
 from numpy import ndarray
@@ -18,14 +20,14 @@ _exact = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 
 @_exact
-def _digits(text: ndarray, at: np.uint64, whole: int) -> tuple[np.uint64, int]:
+def _digits(text: ndarray, at: np.uint64, whole: Any) -> tuple[np.uint64, Any]:
     while np.uint8(text[at] - ZERO) < 10:
         whole, at = 10 * whole + (np.int64(text[at]) - ZERO), at + ONE
     return at, whole
 
 
 @_exact
-def _cell_end(text: ndarray, at: np.uint64, gap: int) -> int:
+def _cell_end(text: ndarray, at: np.uint64, gap: int) -> int | np.int64:
     """Return -1 for a cell of several lines."""
     while text[at] == QUOTE:
         at += ONE
@@ -53,7 +55,7 @@ def take_numbers(
     largest: ndarray,
     empty: ndarray,
     are_plain: ndarray,
-) -> tuple[int, int]:
+) -> tuple[int, int | np.int64]:
     """Return the rows and the bytes of `rest`, or no row unless each line has all its cells.
 
     `text` ends with a line feed. The cells of the columns that `are_taken` go row by row into
@@ -70,7 +72,7 @@ def take_numbers(
                 is_negative = text[at] == MINUS
                 first = at + np.uint64(is_negative)
                 at, whole = _digits(text, first, 0)
-                count, shift = np.int64(at - first), 0
+                count, shift = np.int64(at - first), np.int64(0)
                 is_read = (count == 1) | ((count > 1) & (text[first] != ZERO))  # 007 may be a code
                 if text[at] == POINT:
                     first = at + ONE

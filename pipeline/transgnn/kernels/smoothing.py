@@ -1,5 +1,7 @@
 """A @ X for some rows of the adjacency A, with X dense or sparse and never copied."""
 
+from collections.abc import Callable
+
 import numba
 import numpy as np
 from numpy import ndarray
@@ -16,6 +18,7 @@ AHEAD, NUMBERS_AHEAD = 8, 64  # rows, and rows of one number
 
 def neighbour_sum(edges: Adjacency, x: Features, nodes: ndarray) -> ndarray:
     """Return, for each of `nodes`, the sum of its neighbours' rows."""
+    work: Callable[..., None]
     width = x.shape[1]
     out = np.zeros((len(nodes), width), np.float32 if isinstance(x, SparseFeatures) else x.dtype)
     for part, near, rows, found in at_hand(edges, x, nodes):

@@ -88,7 +88,7 @@ def merge(best: ndarray, rows: ndarray, more: ndarray) -> None:
 
 
 def projected(x: ndarray, basis: ndarray) -> ndarray:
-    """Return x @ basis. Unlike BLAS's, its bits depend on neither the threads nor the other rows."""
+    """Return x @ basis. Unlike BLAS's, its bits depend on neither threads nor other rows."""
     width = basis.shape[1]
     out = np.empty((len(x), padded(width)), np.float32)
     basis = np.pad(basis, ((0, 0), (0, out.shape[1] - width)))
@@ -110,7 +110,8 @@ def _compared(_: Any, array: Any, position: Any, floor: Any) -> Any:
     """Return a bit for each of the RUN numbers from a flat `position` on: is it `floor` or more?"""
 
     def generate(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
-        run = _pointer(context, b, signature.args[0], *arguments[:2], ir.VectorType(FLOAT, RUN))
+        vector = ir.VectorType(FLOAT, RUN)
+        run = _pointer(context, b, signature.args[0], arguments[0], arguments[1], vector)
         are_above = b.fcmp_ordered(">=", b.load(run, align=4), _repeated(b, arguments[2], RUN))
         return b.zext(b.bitcast(are_above, ir.IntType(RUN)), WORD)
 

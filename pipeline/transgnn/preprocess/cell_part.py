@@ -5,6 +5,7 @@ rescoring makes up for their errors.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import faiss
 import numpy as np
@@ -68,7 +69,7 @@ def answer(visit: Visit) -> ndarray:
         starts, tiles = tile_starts(part), part.view(np.float32)
         return scan(starts, tiles, visit.queries, visit.cells, visit.count, visit.floors)
     # Reading it again takes little time beside the search, and no task holds the whole index.
-    index = faiss.deserialize_index(part.view(np.uint8))
+    index: Any = faiss.deserialize_index(part.view(np.uint8))
     is_here = (visit.cells >= 0) & (visit.cells < index.nlist)
     index.nprobe = int(is_here.sum(1).max())
     order = (~is_here).argsort(1, stable=True)[:, : index.nprobe]

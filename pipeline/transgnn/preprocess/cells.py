@@ -112,7 +112,7 @@ def _centres(keys: ndarray, count: int, rows_per_centre: int = ROWS_PER_CENTRE) 
         keys.shape[1], min(count, len(keys)), niter=ROUNDS, spherical=True, **options
     )
     means.train(keys)
-    centres = means.centroids
+    centres = np.asarray(means.centroids)
     faiss.normalize_L2(centres)  # with a centre for each key, FAISS only copies them
     return centres
 

@@ -26,11 +26,11 @@ def _copy(_: Any, into: Any, place: Any, array: Any, start: Any, count: Any) -> 
     """into[place:][:count] = array[start:][:count]. On short rows, memcpy beats any loop."""
 
     def generate(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
-        ends = (
+        to, source = (
             b.gep(context.make_array(kind)(context, b, arguments[at]).data, [arguments[at + 1]])
             for at, kind in ((0, into), (2, array))
         )
-        cgutils.raw_memcpy(b, *ends, arguments[4], array.dtype.bitwidth // 8)
+        cgutils.raw_memcpy(b, to, source, arguments[4], array.dtype.bitwidth // 8)
         return context.get_dummy_value()
 
     return types.void(into, types.int64, array, types.int64, types.int64), generate

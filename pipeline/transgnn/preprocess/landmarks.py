@@ -49,7 +49,7 @@ class Searches(Rounds):
         for bit, node in enumerate(self.landmarks):
             if node in nodes:
                 met[node - nodes.start] = 1 << bit
-        state = {"sums": np.ones(1)}
+        state: dict[str, np.ndarray] = {"sums": np.ones(1)}
         for side in range(len(self.sides)):
             state |= {f"met{side}": met, f"earlier{side}": earlier}
         return state

@@ -73,7 +73,7 @@ class Levels:
         return is_whole
 
     def grow(self, grows: ndarray, distinct: bool) -> None:
-        """Add the nodes in the rows that were read as a level. Unless `distinct`, it has repeats."""
+        """Add a level: the nodes in the rows that were read. Unless `distinct`, some repeat."""
         sizes, old = self._paid * grows, len(self.nodes)
         # One new node shows that a level is not empty. A first level has nothing to leave out.
         checked = 0 if len(self.ptrs) == 1 else max(int(sizes.max()) * distinct, 1)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import ClassVar
 
-import numpy as np
 from numpy import ndarray
 
 from transgnn.execution.executor import Executor

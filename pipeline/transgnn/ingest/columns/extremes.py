@@ -34,7 +34,7 @@ class Extremes:
 
     @staticmethod
     def joined(chunks: Iterable["Extremes"]) -> "Extremes":
-        tops, counts = [], 0
+        tops, counts = [], np.zeros((), np.int64)
         for chunk in chunks:
             tops.append(chunk.tops)
             counts = chunk.counts + counts

@@ -24,7 +24,7 @@ from transgnn.ingest.workers import Workers
 from transgnn.storage.folder import Folder
 
 if TYPE_CHECKING:
-    from scipy import sparse
+    from scipy.sparse import csr_array
 
 LARGEST_STORED = {"float16": 65504, "float32": 2.0**63}  # a model also squares what it reads
 STORED_VALUES = 2**24  # that a task holds
@@ -79,10 +79,10 @@ def write_features(
         every = stored_ranges(folder, num_nodes, 4 * held + 4)
         counts = workers.each("counting features", matrix.count, every[:-1])
         before = {x.start: at for x, at in zip(every, accumulate(counts, initial=0), strict=True)}
-        work, names = partial(matrix.sparse, before), SPARSE
+        work, names = partial(matrix.sparse, before), list(SPARSE)
     else:
         every = stored_ranges(folder, num_nodes, matrix.width)
-        work, names = partial(matrix.dense, form), ()
+        work, names = partial(matrix.dense, form), []
     fill(workers, "ingest", "storing features", work, every, folder, ragged=names)
     # Later stages may undo the scaling, so it belongs to the digest.
     described = json.dumps([[x.kind, x.shift, x.scale] for x in columns]).encode()
@@ -126,7 +126,7 @@ class _Matrix:
         )
         return dict(zip(SPARSE, arrays, strict=True))
 
-    def _sparse_chunks(self, nodes: range) -> Iterator[tuple[slice, "sparse.csr_array"]]:
+    def _sparse_chunks(self, nodes: range) -> Iterator[tuple[slice, "csr_array"]]:
         from scipy import sparse
 
         for rows, pieces in self._chunks(nodes, 0):

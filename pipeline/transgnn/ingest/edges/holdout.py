@@ -4,6 +4,7 @@ Two nodes are in one part with all that joins them, so neither a repeat nor the 
 held-out edge trains.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -85,7 +86,9 @@ class _Parting:
         low, high = low_and_high(edges)
         is_first = changes(low) | changes(high)
         parts = edges["part"][is_first]
-        parts[parts == Split.TRAIN] = Split.TRAIN + (turns >= self.val_from) + (turns >= self.test_from)
+        parts[parts == Split.TRAIN] = (
+            Split.TRAIN + (turns >= self.val_from) + (turns >= self.test_from)
+        )
         edges["part"] = parts[is_first.cumsum() - 1]
         chunk = Chunk.write(self.scratch / PARTED, name, edges)
         chunk.types = paired.chunk.types
@@ -101,7 +104,7 @@ class _Parting:
         return chunk, runs[0], runs[1]
 
 
-def _in_order(name: str, runs: list[Run], num_nodes: int, sources: range) -> Columns:
+def _in_order(name: str, runs: Sequence[Run], num_nodes: int, sources: range) -> Columns:
     found = sorted_records(runs, [sources.start << 32, min(sources.stop, num_nodes) << 32])
     keys = np.concatenate([np.empty(0, np.int64), *(batch["key"] for batch in found)])
     return {name: np.column_stack([keys >> 32, keys]).astype(np.int32)}

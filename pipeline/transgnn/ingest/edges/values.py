@@ -111,7 +111,9 @@ class Values:
 
 def survey_values(workers: Workers, files: EdgeFiles) -> Values:
     """Where weights or times are text, a pass of its own finds how the table spells them."""
-    stats = {role: ColumnStats() for role in ("time", "weight") if role in files.roles}
+    stats: dict[str, ColumnStats] = {
+        x: ColumnStats() for x in ("time", "weight") if x in files.roles
+    }
     tables = files.tables.select([files.roles.index(role) for role in stats])
     columns = zip(tables.tables, tables.columns, strict=True)
     if not all(_is_typed(table, at) for table, positions in columns for at in positions):

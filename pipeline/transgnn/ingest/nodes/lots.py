@@ -199,7 +199,7 @@ class RowIds:
         rows, starts = self.rows[chosen], np.cumsum([0, *map(len, self.spills)])
         low, high = starts.searchsorted(rows.start, "right") - 1, starts.searchsorted(rows.stop)
         first = rows.start - int(starts[low])
-        return RowIds(self.spills[low:high], range(first, first + len(rows)))
+        return RowIds(self.spills[int(low) : int(high)], range(first, first + len(rows)))
 
     def cast(self, kind: pa.DataType) -> pa.Array:
         ids = pa.concat_arrays([spill.read() for spill in self.spills])

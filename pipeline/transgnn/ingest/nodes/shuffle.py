@@ -152,7 +152,7 @@ def _arrange(
     nodes: range,
 ) -> tuple[Packed, int, Groups | None]:
     at, kind, scale = nodes.start // route.step, sent[0][0].dtype["values"].base, sent[0][1]
-    are_alike = all(x.dtype == sent[0][0].dtype and np.array_equal(y, scale) for x, y in sent)
+    are_alike = all(x.dtype == sent[0][0].dtype and np.all(y == scale) for x, y in sent)
     values = np.empty((len(nodes), len(absent)), kind if are_alike else np.float64)
     first, later = np.full(len(nodes), -1, np.int32), []
     for groups, own_scale in sent:

@@ -28,7 +28,7 @@ class Spill:
         """Return the ids in the order in which they were given."""
         data = self.folder.read_bytes(self.name, self.start, self.stop) if self.count else b""
         size = np.dtype(np.uint8 if data[:1] == b"\1" else np.uint32)
-        lengths = np.frombuffer(data, size, self.count, 1) if data else []
+        lengths = np.frombuffer(data, size, self.count, 1) if data else np.empty(0, size)
         ends = np.zeros(self.count + 1, np.int64)
         np.cumsum(lengths, out=ends[1:])
         text = memoryview(data)[1 + self.count * size.itemsize :]

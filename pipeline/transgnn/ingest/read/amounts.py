@@ -42,7 +42,8 @@ def read_amounts(
     are_alike = len(forms) == 1 and len(set(map(tuple, piece.own.columns))) == 1
     if len(tables) < len(piece.tables) or not are_alike or piece.own.only or ABSENT in positions:
         return None
-    [(is_plain, gap, width)], are_taken = forms, np.zeros(tables[0].layout.width, bool)
+    [(is_plain, gap, width)] = forms
+    are_taken = np.zeros(width, bool)
     are_taken[[positions[at] for at in wanted]] = True
     # The first cell of a line tells a comment from a row.
     are_taken[[0, *(x for at, x in enumerate(positions) if at not in wanted)]] = False

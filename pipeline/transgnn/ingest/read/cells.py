@@ -108,7 +108,7 @@ def is_unspaced(values: pa.Array) -> bool:
     if not len(text := text_bytes(values)) or text.view(np.int8).min() <= ord(" "):
         return False
     ends = np.frombuffer(values.buffers()[1], np.int32)[values.offset :][: len(values) + 1]
-    return (ends[1:] > ends[:-1]).all() or not pc.equal(values, "").true_count
+    return bool((ends[1:] > ends[:-1]).all()) or not pc.equal(values, "").true_count
 
 
 def mask(flags: pa.Array) -> np.ndarray:

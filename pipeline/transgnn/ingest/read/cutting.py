@@ -34,8 +34,8 @@ def cut(table: Any) -> list[tuple[Any, int, int]]:
     numbers = range(-(-(size - len(above)) // _step(size)))
     if not 0 < len(numbers) <= CUT >> OWN_BITS:
         return [(table, 0, size)]
-    parts = [_stretch(table, above, number) for number in numbers]
-    return [(part, CUT + (at << OWN_BITS), part.file.size) for at, part in enumerate(parts)]
+    stretches = (_stretch(table, above, number) for number in numbers)
+    return [(x, CUT + (at << OWN_BITS), x.file.size) for at, x in enumerate(stretches)]
 
 
 def place(table: Any, row: int) -> str:

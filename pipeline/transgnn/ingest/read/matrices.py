@@ -104,7 +104,9 @@ class MatrixTable:
         for start in range(0, len(self.rows), step):
             rows = self.rows[own := slice(start, start + step)]
             rows = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
-            values = self.values[rows if isinstance(self.values, StoredMatrix) else own]
+            values = (
+                self.values[rows] if isinstance(self.values, StoredMatrix) else self.values[own]
+            )
             cells = [
                 pa.array(rows) if ids is None else ids[own],
                 values if isinstance(values, pa.Array) else as_cells(values),

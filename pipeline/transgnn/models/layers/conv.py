@@ -72,7 +72,11 @@ class Conv(nn.Module):
         """Return the whole output of a residual `GnnLayer`, if this operator has a faster way."""
         return None
 
-    def projects_first(self, x: Rows, block: Block, cost: int = GATHER_COST) -> bool:
+    def projects_first(self, x: Rows, block: Block) -> bool:
+        return self.projecting_pays(x, block, GATHER_COST)
+
+    def projecting_pays(self, x: Rows, block: Block, cost: int) -> bool:
+        """`cost` is that of reading a value of a source's row, in multiplications."""
         width_out, width_in = self.weight.shape
         if not isinstance(x, Tensor) or width_in > MAX_TRITON_WIDTH:
             return True

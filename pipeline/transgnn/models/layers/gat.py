@@ -53,7 +53,7 @@ class Gat(Conv):
         # Unless it narrows the rows, projecting first saves less than fusing does.
         keeps_width = fuses and x.shape[1] <= len(own.weight)
         cost = FUSED_COST if fuses and (block.stands_for or len(x)) > MANY_ROWS else GATHER_COST
-        if type(self) is not Gat or (self.projects_first(x, block, cost) and not keeps_width):
+        if type(self) is not Gat or (self.projecting_pays(x, block, cost) and not keeps_width):
             return None
         if not fuses:
             x, centres = with_centres(dropout(x, share), block)
@@ -93,7 +93,7 @@ class GlobalGat(Gat):
     So two running sums serve all targets. No weight is ever built, so none is dropped out.
     """
 
-    def projects_first(self, x: Rows, block: Block, cost: int = 0) -> bool:
+    def projects_first(self, x: Rows, block: Block) -> bool:
         return True
 
     def _halves(self, projected: Tensor, block: Block) -> tuple[Tensor, Tensor]:
