@@ -30,7 +30,7 @@ LARGEST_STORED = {"float16": 65504, "float32": 2.0**63}  # a model also squares 
 STORED_VALUES = 2**24  # that a task holds
 BLOCK_VALUES = 2**16  # that are scaled at a time, which a core's cache holds
 SPARSE = ("feature_ptr", "feature_indices", "feature_values")
-Piece = tuple[int, "np.ndarray | sparse.csr_array"]  # its first feature, and some nodes' values
+Piece = tuple[int, "np.ndarray | csr_array"]  # its first feature, and some nodes' values
 
 
 @dataclass(frozen=True)
