@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import transgnn
-from transgnn.storage.artifact import FORMATS
+from transgnn.storage.artifact import FORMATS, IN_PARTS
 
 STORED = sorted((Path(__file__).parent / "stored").iterdir())
 
@@ -19,11 +19,19 @@ def stored(request, tmp_path):
     return Path(shutil.copytree(request.param, tmp_path / "stored"))
 
 
+def runs(*names):
+    """Give a test each of those runs, with each folder that has it."""
+    found = [(folder, name) for folder in STORED for name in names if (folder / name).exists()]
+    assert {name for _, name in found} == set(names)
+    ids = [f"{folder.name}-{name}" for folder, name in found]
+    return pytest.mark.parametrize(("stored", "name"), found, ids=ids, indirect=["stored"])
+
+
 def vectors(run):
     return np.stack(pd.read_parquet(run / "embeddings")["embedding"])
 
 
-@pytest.mark.parametrize("name", ["labels", "edges", "mlp_bypass", "samples_bypass"])
+@runs("labels", "edges", "mlp_bypass", "samples_bypass")
 def test_a_stored_run_is_up_to_date_and_its_model_gives_its_embeddings(stored, name, tmp_path):
     run = stored / name
     made, metrics = (
@@ -37,7 +45,7 @@ def test_a_stored_run_is_up_to_date_and_its_model_gives_its_embeddings(stored, n
     np.testing.assert_allclose(vectors(tmp_path / "again"), vectors(run), atol=1e-3)
 
 
-@pytest.mark.parametrize("name", ["unfinished_labels", "unfinished_edges"])
+@runs("unfinished_labels", "unfinished_edges")
 def test_a_stored_checkpoint_resumes(stored, name):
     def history():
         return [json.loads(line) for line in (model / "history.jsonl").read_text().splitlines()]
@@ -60,17 +68,22 @@ def test_a_stored_index_gives_the_same_answers(stored):
     ]
 
 
-def test_the_newest_stored_runs_have_the_current_formats():
-    manifests = (json.loads(path.read_text()) for path in STORED[-1].rglob("manifest.json"))
-    found = {manifest["kind"]: manifest["format"] for manifest in manifests}
-    for kind, name in (
-        ("run", "run.json"),
-        ("index", "index/index.json"),
-        ("diagnostics", "diagnostics.json"),
-    ):
-        found[kind] = json.loads((STORED[-1] / "edges" / name).read_text())["format"]
-    assert found == {kind: FORMATS[kind] for kind in found}, "add runs with scripts/store-run"
-    assert all(FORMATS[kind] == 1 for kind in FORMATS.keys() - found), "store one of those too"
+def test_each_version_of_each_format_has_a_stored_run():
+    found = set()
+    for folder in STORED:
+        manifests = (json.loads(path.read_text()) for path in folder.rglob("manifest.json"))
+        found |= {(manifest["kind"], manifest["format"]) for manifest in manifests}
+        for kind, name in (
+            ("run", "run.json"),
+            ("index", "index/index.json"),
+            ("diagnostics", "diagnostics.json"),
+        ):
+            found.add((kind, json.loads((folder / "edges" / name).read_text())["format"]))
+    kinds = {kind for kind, _ in found}
+    wanted = {(kind, at + 1) for kind in kinds for at in range(FORMATS[kind])}
+    wanted |= {(kind, IN_PARTS) for kind in ("graph", "samples", "hops", "outputs")}
+    assert wanted <= found, "add runs with scripts/store-run"
+    assert all(FORMATS[kind] == 1 for kind in FORMATS.keys() - kinds), "store one of those too"
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 import transgnn
+from dealt import dealt, remote_folder
+from transgnn.execution import shards
 from transgnn.loader import planner
 
 NODES = 90
@@ -69,3 +71,20 @@ def test_a_run_says_its_path_and_a_cpu_repeats_its_embeddings(
     here, there = vectors(tmp_path / "cpu"), vectors(tmp_path / "gpu")
     assert np.linalg.norm(there - here) < 0.05 * np.linalg.norm(here)
     assert again["val"] == pytest.approx(metrics["val"], abs=0.1, rel=0.1)
+
+
+@pytest.mark.usefixtures("slow_kernels_left_out")
+@pytest.mark.parametrize("tier", ["gpu", "host"])
+def test_a_store_in_parts_is_read_from_its_owners(tier, tables, tmp_path, monkeypatch):
+    on_gpu, remote = planner._on_gpu, remote_folder(tmp_path)
+    monkeypatch.setattr(planner, "_on_gpu", lambda *given: replace(on_gpu(*given), **TIERS[tier]))
+    monkeypatch.setattr(shards, "MIN_SHARD", 32)
+    common = (*settings(tables, "classification", tmp_path / "whole"), "train.device=cuda")
+    transgnn.run(None, *common, "prepared=null")
+    with dealt(monkeypatch) as owners:
+        places = (f"prepared={remote}", f"cluster.cache.path={tmp_path}/cache")
+        metrics = transgnn.run(None, *common, *places, f"output={tmp_path}/parts")
+    assert owners.calls
+    assert metrics["paths"]["train"]["device"] == metrics["paths"]["export"]["device"] == "cuda"
+    whole, parts = vectors(tmp_path / "whole"), vectors(tmp_path / "parts")
+    assert np.linalg.norm(parts - whole) < 0.05 * np.linalg.norm(whole)

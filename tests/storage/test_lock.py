@@ -81,3 +81,11 @@ def test_a_run_that_slept_through_its_lease_stops(remote, tmp_path):
             sleeper.send_signal(signal.SIGCONT)
             assert "another run took over" in sleeper.stderr.read()
             assert not remote.exists("inner/half")
+
+
+def test_a_folder_copied_from_an_object_store_can_be_locked(tmp_path):
+    (tmp_path / ".lock").mkdir()
+    (tmp_path / ".lock" / "1").write_text("")
+    folder = Folder(str(tmp_path))
+    with locked(folder, wait=False), pytest.raises(InputError), locked(folder, wait=False):
+        pass

@@ -7,6 +7,7 @@ from dealt import dealt, remote_folder
 from transgnn.execution.executor import Executor
 from transgnn.execution.shards import fill, ranges
 from transgnn.graph.store import Adjacency
+from transgnn.ingest.workers import Workers
 from transgnn.kernels.smoothing import neighbour_sum
 from transgnn.storage import checksums
 from transgnn.storage.artifact import build, read_manifest
@@ -124,3 +125,12 @@ def test_checksums_of_spans_add_up_to_those_of_files(size, tmp_path, monkeypatch
     for name in "ab":
         folder.write_bytes(name, np.random.default_rng(ord(name)).bytes(size))
     assert checksums.all_checksums(folder, "ab") == checksums.checksums(folder, "ab")
+
+
+def test_shards_that_threads_fill_keep_their_own_rows(tmp_path):
+    def work(shard):
+        return {"rows": np.repeat(shard.start, shard.start % 7)}
+
+    folder, every = Folder(str(tmp_path)), ranges(range(60), 1)
+    fill(Workers(folder, threads=4), "ingest", "rows", work, every, folder, ["rows"])
+    assert np.array_equal(folder.array("rows"), np.repeat(range(60), np.arange(60) % 7))

@@ -11,4 +11,5 @@ class Memory(Section):
     host: ByteSize | Auto = "auto"
     """The budget on each machine. By default what is free, within any container's limit."""
     shard: bool | Auto = "auto"
-    """Whether each worker holds a part of the features. By default if no one machine can."""
+    """Whether each machine holds only its [part](cluster.md#storage) of the arrays. By default it
+    does with an object store, and with features that no one machine can hold."""

@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
+from threading import Semaphore
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,7 @@ def fill(
         with ThreadPoolExecutor(1) as beside:
             saving: Callable[[range], Any] = partial(filling.save_from, work)
             if executor.is_local:
-                saving = partial(filling.save_later, work, beside, [])
+                saving = partial(filling.save_later, work, beside, Semaphore())
             made = map_shards(executor, stage, label, saving, every, lambda x: _note(x) in present)
         made = {x: note.result() if isinstance(note, Future) else note for x, note in made.items()}
         written = [made.get(shard) or notes.read_json(_note(shard)) for shard in every]
@@ -111,14 +112,14 @@ class Filling:
         return self.save(shard, work(shard))
 
     def save_later(
-        self, work: ShardWork, thread: ThreadPoolExecutor, last: list[Future[Note]], shard: range
+        self, work: ShardWork, thread: ThreadPoolExecutor, room: Semaphore, shard: range
     ) -> Future[Note]:
-        """Wait for the disk while the next shard is computed. `last` is the one before."""
+        """Wait for the disk while the next shard is computed. Only one waits at a time."""
         arrays = work(shard)
-        if last:
-            last.pop().result()
-        last.append(thread.submit(self.save, shard, arrays))
-        return last[0]
+        room.acquire()
+        note = thread.submit(self.save, shard, arrays)
+        note.add_done_callback(lambda _: room.release())
+        return note
 
     def save(self, shard: range, arrays: Mapping[str, np.ndarray]) -> Note:
         number, note = int(self.starts.searchsorted(shard.start)), {}

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -21,6 +22,8 @@ from transgnn.storage.disk import Disk
 
 HEADER_BYTES = 128  # of a .npy file of up to a few dimensions
 PARTS = ".parts"  # ends the name of a folder that holds an array in parts
+# NumPy reads a header with `ast`, which in Python 3.11 fails if another thread uses it meanwhile.
+PARSING = threading.Lock()
 
 
 class Damaged(InputError, ValueError):
@@ -134,13 +137,13 @@ class Folder:
         """Map the whole array `name` read-only. `spread` reads it without a whole copy."""
         with self._parsing(file := f"{name}.npy"):
             try:
-                return np.asarray(np.load(self.local(file), mmap_mode="r", allow_pickle=False))
+                return _mapped(self.local(file))
             except FileNotFoundError:
                 if not self.exists(name + PARTS):
                     raise
         from transgnn.storage.parts import joined
 
-        return np.asarray(np.load(joined(self, name), mmap_mode="r", allow_pickle=False))
+        return _mapped(joined(self, name))
 
     def has_array(self, name: str) -> bool:
         return self.exists(f"{name}.npy") or self.exists(name + PARTS)
@@ -178,3 +181,8 @@ class Folder:
                 with path.open("r+b") as file:
                     os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
             yield np.asarray(mapped)
+
+
+def _mapped(path: Path) -> np.ndarray:
+    with PARSING:
+        return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))

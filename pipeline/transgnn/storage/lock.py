@@ -1,5 +1,6 @@
 """One writer for a folder at a time. A lock ends with its process, however that ends."""
 
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -34,6 +35,8 @@ def _file_locked(folder: Path, on_busy: Callable[[], None]) -> Iterator[None]:
     lock = FileLock(folder / LOCK)
     with explaining_full_disk(folder):
         folder.mkdir(parents=True, exist_ok=True)
+        if (folder / LOCK).is_dir():  # leases, which came with a copy from an object store
+            shutil.rmtree(folder / LOCK, ignore_errors=True)
         try:
             lock.acquire(timeout=0)
         except Timeout:

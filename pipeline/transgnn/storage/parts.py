@@ -17,7 +17,7 @@ import numpy as np
 
 from transgnn.storage import bucket, owners
 from transgnn.storage.checksums import checksum, file_checksum
-from transgnn.storage.folder import HEADER_BYTES, PARTS, Damaged, Folder
+from transgnn.storage.folder import HEADER_BYTES, PARSING, PARTS, Damaged, Folder
 
 INDEX = "parts.json"
 FEWEST_PARTS, MOST_BYTES = 32, 2**26  # of a plain file, and of each of those
@@ -132,7 +132,8 @@ def _ranges_of(folder: Folder, file: str) -> list[Part]:
     start = io.BytesIO(folder.read_bytes(file, 0, HEADER_BYTES))
     try:
         np.lib.format.read_magic(start)
-        (length, *row), _, dtype = np.lib.format.read_array_header_1_0(start)
+        with PARSING:
+            (length, *row), _, dtype = np.lib.format.read_array_header_1_0(start)
     except (ValueError, EOFError):
         raise Damaged.at(folder / file) from None
     size = max(math.prod(row) * dtype.itemsize, 1)

@@ -43,6 +43,8 @@ def read_amounts(
     if len(tables) < len(piece.tables) or not are_alike or piece.own.only or ABSENT in positions:
         return None
     [(is_plain, gap, width)] = forms
+    if max(positions) >= width:  # a partition's key, which is not in the text
+        return None
     are_taken = np.zeros(width, bool)
     are_taken[[positions[at] for at in wanted]] = True
     # The first cell of a line tells a comment from a row.
