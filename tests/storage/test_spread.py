@@ -11,7 +11,8 @@ from transgnn.ingest.workers import Workers
 from transgnn.kernels.smoothing import neighbour_sum
 from transgnn.storage import checksums
 from transgnn.storage.artifact import build, read_manifest
-from transgnn.storage.folder import Damaged, Folder
+from transgnn.storage.files import Damaged
+from transgnn.storage.folder import Folder
 from transgnn.storage.spread import Spread, spread
 
 shared = settings(max_examples=20, suppress_health_check=list(HealthCheck), deadline=None)

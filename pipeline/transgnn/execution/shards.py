@@ -15,8 +15,17 @@ import numpy as np
 from transgnn.execution.executor import Executor, Stage, side_by_side
 from transgnn.monitor.progress import track
 from transgnn.storage.artifact import SCRATCH
-from transgnn.storage.folder import HEADER_BYTES, Damaged, Folder
-from transgnn.storage.parts import as_bytes, describe, header, part_of, write_index, write_part
+from transgnn.storage.files import Damaged
+from transgnn.storage.folder import Folder
+from transgnn.storage.parts import (
+    HEADER_BYTES,
+    as_bytes,
+    describe,
+    header,
+    part_of,
+    write_index,
+    write_part,
+)
 from transgnn.storage.space import explaining_full_disk
 
 MIN_SHARD, MAX_SHARD = 2**12, 2**17

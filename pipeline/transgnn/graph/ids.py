@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from transgnn.storage import owners
-from transgnn.storage.folder import PARTS, Folder
+from transgnn.storage.folder import Folder
+from transgnn.storage.parts import PARTS
 
 FILE = "ids.parquet"
 

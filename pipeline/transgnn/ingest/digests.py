@@ -10,8 +10,8 @@ import numpy as np
 from transgnn.execution.shards import shards
 from transgnn.graph.store import GraphFacts, digest
 from transgnn.ingest.workers import Workers
-from transgnn.storage.folder import HEADER_BYTES, Folder
-from transgnn.storage.parts import Part, as_bytes, parts_of
+from transgnn.storage.folder import Folder
+from transgnn.storage.parts import HEADER_BYTES, Part, as_bytes, parts_of
 
 BLOCK_BYTES = 2**26  # part of the format: where an array's parts end changes no digest
 OF_BLOCKS = "p"  # begins the digest of a store in parts

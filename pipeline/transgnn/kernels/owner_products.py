@@ -10,8 +10,9 @@ from numpy import ndarray
 
 from transgnn.kernels.rescore import products
 from transgnn.storage import owners
+from transgnn.storage.kept import kept
 from transgnn.storage.parts import Part
-from transgnn.storage.spread import Spread, kept
+from transgnn.storage.spread import Spread
 
 
 def owner_products(queries: ndarray, keys: Spread, candidates: ndarray, unit: bool) -> ndarray:

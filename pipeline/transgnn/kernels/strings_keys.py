@@ -11,17 +11,10 @@ import numpy as np
 import pyarrow as pa
 from numpy import ndarray
 
+from transgnn.kernels.scrambling import FIRST, HALF, LOW, SECOND, THIRD, scramble
 from transgnn.kernels.strings import buffers, first_bytes, stays_plain, words
 
-HALF, LOW = np.uint64(32), np.uint64(2**32 - 1)
-FIRST, SECOND, THIRD = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 PER_KEY, PER_BYTE, PER_PASS, PER_LOOK_UP = 30, 5, 5000, 60  # nanoseconds of the plain forms
-
-
-def scramble(value: Any, first: Any, second: Any) -> Any:
-    value = (value ^ (value >> HALF)) * first
-    value = (value ^ (value >> np.uint64(29))) * second
-    return value ^ (value >> HALF)
 
 
 def keys_of(strings: pa.Array, group: int) -> ndarray:

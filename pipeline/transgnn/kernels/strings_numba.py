@@ -11,7 +11,7 @@ from numpy import ndarray
 
 from transgnn.execution.threads import inlined, kernel
 from transgnn.kernels.prefetch import prefetch
-from transgnn.kernels.strings_keys import FIRST, HALF, SECOND, THIRD, scramble
+from transgnn.kernels.scrambling import FIRST, HALF, SECOND, THIRD, scramble
 
 AHEAD = 8
 NUMBER = np.uint64(2**32 - 1)  # a slot holds a hash's upper half beside 1 + a number; 0 is free

@@ -13,8 +13,8 @@ from numpy import ndarray
 
 from transgnn.kernels.simd import padded
 from transgnn.kernels.tiles import NONE, RUN, as_hits, as_tiles, scan
+from transgnn.storage.kept import kept
 from transgnn.storage.parts import Part
-from transgnn.storage.spread import kept
 
 NARROW = 32
 CODE_ROWS = 2**10  # to train the codes

@@ -14,8 +14,10 @@ from transgnn.monitor.memory import measuring
 from transgnn.monitor.progress import say, warn
 from transgnn.storage import audit
 from transgnn.storage.checksums import all_checksums
-from transgnn.storage.folder import PARTS, Damaged, Folder
+from transgnn.storage.files import Damaged
+from transgnn.storage.folder import Folder
 from transgnn.storage.lock import locked
+from transgnn.storage.parts import PARTS
 
 MANIFEST = "manifest.json"
 SCRATCH = "scratch"  # a subfolder for work in progress, removed when the artifact is complete

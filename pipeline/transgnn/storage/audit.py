@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from transgnn.storage.folder import Folder
+from transgnn.storage.files import Files
 
 Result = TypeVar("Result")
 Calls = Callable[[Sequence[Callable[[], Any]]], list[Any]]  # runs each as a task
@@ -47,7 +47,7 @@ def in_tasks(works: Sequence[Callable[[], Result]]) -> list[Result]:
     return audit.call(works) if (audit := _current.get()) else [work() for work in works]
 
 
-def reading(folder: Folder, work: Callable[[], Result]) -> Result:
+def reading(folder: Files, work: Callable[[], Result]) -> Result:
     """Run work that reads a little of the arrays in `folder`. An object store sends them whole."""
     return in_a_task(work) if folder.is_remote else work()
 

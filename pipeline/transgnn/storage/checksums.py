@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from transgnn.storage import audit, owners
-from transgnn.storage.folder import Folder
+from transgnn.storage.files import Files
 
 BLOCK = 2**22
 TASK_BYTES, THREADS = 2**30, 4
@@ -30,12 +30,12 @@ def file_checksum(path: Path) -> str:
         return checksum(iter(lambda: file.read(BLOCK), b""))
 
 
-def checksums(folder: Folder, names: Iterable[str]) -> dict[str, str]:
+def checksums(folder: Files, names: Iterable[str]) -> dict[str, str]:
     """This reads the files whole, so on a cluster it belongs in a task."""
     return {name: file_checksum(folder.local(name)) for name in names}
 
 
-def all_checksums(folder: Folder, names: Iterable[str]) -> dict[str, str]:
+def all_checksums(folder: Files, names: Iterable[str]) -> dict[str, str]:
     """Return the same, from as many tasks as the files' sizes call for."""
     if folder.is_remote and not owners.current():  # their copies are likely to be there, or wanted
         return audit.in_a_task(partial(checksums, folder, list(names)))
@@ -53,7 +53,7 @@ def all_checksums(folder: Folder, names: Iterable[str]) -> dict[str, str]:
     return {name: f"{total:08x}" for name, total in totals.items()}
 
 
-def _of_spans(folder: Folder, spans: list[Span]) -> list[int]:
+def _of_spans(folder: Files, spans: list[Span]) -> list[int]:
     def of_span(span: Span) -> int:
         name, start, stop = span
         step = stop - start if folder.is_remote else BLOCK

@@ -8,6 +8,7 @@ format 2. A plain `NAME.npy` is read in ranges too.
 import io
 import json
 import math
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,8 +18,12 @@ import numpy as np
 
 from transgnn.storage import bucket, owners
 from transgnn.storage.checksums import checksum, file_checksum
-from transgnn.storage.folder import HEADER_BYTES, PARSING, PARTS, Damaged, Folder
+from transgnn.storage.files import Damaged, Files
 
+HEADER_BYTES = 128  # of a .npy file of up to a few dimensions
+PARTS = ".parts"  # ends the name of a folder that holds an array in parts
+# NumPy reads a header with `ast`, which in Python 3.11 fails if another thread uses it meanwhile.
+PARSING = threading.Lock()
 INDEX = "parts.json"
 FEWEST_PARTS, MOST_BYTES = 32, 2**26  # of a plain file, and of each of those
 
@@ -27,7 +32,7 @@ FEWEST_PARTS, MOST_BYTES = 32, 2**26  # of a plain file, and of each of those
 class Part:
     """It is a plain value, and so can be sent to its owner."""
 
-    folder: Folder
+    folder: Files
     file: str
     version: str  # the checksum of a file of its own, or else the whole file's version
     dtype: np.dtype
@@ -85,7 +90,7 @@ def describe(rows: np.ndarray) -> dict[str, Any]:
     return {"dtype": rows.dtype.str, "shape": list(rows.shape)}
 
 
-def write_part(folder: Folder, name: str, number: int, rows: np.ndarray) -> dict[str, Any]:
+def write_part(folder: Files, name: str, number: int, rows: np.ndarray) -> dict[str, Any]:
     """Store a part of the array `name`, and return what `write_index` needs to know of it."""
     parts, file = folder / f"{name}{PARTS}", _file(number)
     is_owner = bool((known := owners.current()) and known.is_here(number))
@@ -98,7 +103,7 @@ def write_part(folder: Folder, name: str, number: int, rows: np.ndarray) -> dict
     return describe(rows) | {"checksum": total}
 
 
-def write_index(folder: Folder, name: str, written: Sequence[dict[str, Any]]) -> None:
+def write_index(folder: Files, name: str, written: Sequence[dict[str, Any]]) -> None:
     """Make the parts one array."""
     index = {
         "dtype": written[0]["dtype"],
@@ -109,12 +114,12 @@ def write_index(folder: Folder, name: str, written: Sequence[dict[str, Any]]) ->
     (folder / f"{name}{PARTS}").write_text(INDEX, json.dumps(index))
 
 
-def part_of(folder: Folder, name: str, number: int, written: dict[str, Any]) -> Part:
+def part_of(folder: Files, name: str, number: int, written: dict[str, Any]) -> Part:
     form = np.dtype(written["dtype"]), tuple(written["shape"])
     return Part(folder / f"{name}{PARTS}", _file(number), written["checksum"], *form)
 
 
-def parts_of(folder: Folder, name: str) -> list[Part]:
+def parts_of(folder: Files, name: str) -> list[Part]:
     """Return the parts of the array `name` in order, without reading its rows."""
     try:
         index = (folder / f"{name}{PARTS}").read_json(INDEX)
@@ -127,7 +132,7 @@ def parts_of(folder: Folder, name: str) -> list[Part]:
     ]
 
 
-def _ranges_of(folder: Folder, file: str) -> list[Part]:
+def _ranges_of(folder: Files, file: str) -> list[Part]:
     version = bucket.version(str(folder / file))[0] if folder.is_remote else ""
     start = io.BytesIO(folder.read_bytes(file, 0, HEADER_BYTES))
     try:
@@ -144,7 +149,7 @@ def _ranges_of(folder: Folder, file: str) -> list[Part]:
     ]
 
 
-def joined(folder: Folder, name: str) -> Path:
+def joined(folder: Files, name: str) -> Path:
     """Return one file with all the parts of `name`, in this machine's cache."""
     parts = parts_of(folder, name)
     shape = (sum(part.shape[0] for part in parts), *parts[0].shape[1:])

@@ -1,11 +1,8 @@
 """An array whose rows stay with their owners, and are asked for in batches."""
 
 import math
-import resource
-import threading
-from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -14,12 +11,10 @@ from numpy import ndarray
 from transgnn.storage import owners
 from transgnn.storage.folder import Folder
 from transgnn.storage.hubs import Hubs
+from transgnn.storage.kept import kept
 from transgnn.storage.parts import Part, parts_of
 
 MIN_BYTES = 2**16  # a smaller array is copied whole
-
-_kept: dict[Part, ndarray] = {}  # in an owner's process: the maps of its parts
-_keeping = threading.Lock()
 
 
 class Spread:
@@ -144,32 +139,6 @@ def _in_order(array: ndarray, starts: ndarray, stops: ndarray) -> ndarray:
     taken = strings.take(np.arange(0, len(offsets), 2)).buffers()[2]
     count = int((stops - starts).sum()) * array[:1].size
     return np.frombuffer(taken, array.dtype, count).reshape(-1, *array.shape[1:])
-
-
-def kept(part: Part) -> ndarray:
-    """Return a part's rows in its owner's process, which fetches them once."""
-    if (rows := _kept.get(part)) is None:
-        if not _kept:  # each map holds a descriptor
-            with suppress(ValueError, OSError):
-                most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-                resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-        rows = part.mapped()
-        with _keeping:
-            _kept[part] = rows
-    return rows
-
-
-def release(folder: Folder) -> None:
-    """Have the owners give up their copies of all that is in `folder`."""
-    if known := owners.current():
-        known.tell_all(partial(_drop, folder))
-
-
-def _drop(folder: Folder) -> None:
-    with _keeping:
-        for part in [x for x in _kept if x.url.startswith((f"{folder}/", f"{folder}@"))]:
-            del _kept[part]
-            folder.cache.forget(part.url)
 
 
 def _rows(request: tuple[Part, ndarray]) -> ndarray:

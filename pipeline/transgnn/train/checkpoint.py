@@ -16,7 +16,8 @@ from torch import Tensor
 
 from transgnn.storage.artifact import FORMATS, check_format
 from transgnn.storage.checksums import checksum
-from transgnn.storage.folder import Damaged, Folder
+from transgnn.storage.files import Damaged
+from transgnn.storage.folder import Folder
 
 NAME = "checkpoint.safetensors"
 

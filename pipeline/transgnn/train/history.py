@@ -5,7 +5,8 @@ import time
 from importlib.util import find_spec
 from typing import Any
 
-from transgnn.storage.folder import Damaged, Folder
+from transgnn.storage.files import Damaged
+from transgnn.storage.folder import Folder
 
 HISTORY, EVENTS = "history.jsonl", "tensorboard"
 Lines = list[dict[str, Any]]

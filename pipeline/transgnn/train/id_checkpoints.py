@@ -11,7 +11,8 @@ from transgnn.kernels.table import as_tensor
 from transgnn.loader.ids import IdEmbeddings
 from transgnn.models.model import IDS
 from transgnn.storage.checksums import checksum
-from transgnn.storage.folder import Damaged, Folder
+from transgnn.storage.files import Damaged
+from transgnn.storage.folder import Folder
 from transgnn.train.checkpoint import TrainState
 
 PREFIX = "ids-"

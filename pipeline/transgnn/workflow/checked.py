@@ -7,7 +7,7 @@ from typing import TypeVar
 from transgnn.errors import InputError, RunError
 from transgnn.execution.executor import Deferred, Executor, Item, Result, Stage
 from transgnn.storage import audit
-from transgnn.storage.folder import Damaged
+from transgnn.storage.files import Damaged
 
 Outcome = TypeVar("Outcome")
 

@@ -16,7 +16,8 @@ from transgnn.ingest.nodes.ids import common_type
 from transgnn.ingest.nodes.spills import Spill
 from transgnn.ingest.workers import Workers
 from transgnn.kernels.strings import hashes
-from transgnn.storage.folder import PARTS, Folder
+from transgnn.storage.folder import Folder
+from transgnn.storage.parts import PARTS
 
 
 @dataclass(frozen=True)

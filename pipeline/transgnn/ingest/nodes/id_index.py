@@ -14,8 +14,9 @@ from transgnn.ingest.workers import Workers, write_scratch
 from transgnn.kernels.strings_keys import build, by_table, keys_of, look_up
 from transgnn.storage import owners
 from transgnn.storage.folder import Folder
+from transgnn.storage.kept import kept
 from transgnn.storage.parts import Part, as_bytes
-from transgnn.storage.spread import Spread, kept, spread
+from transgnn.storage.spread import Spread, spread
 
 TABLES, KEYS = "tables", "keys"
 KEY_BYTES = 16
