@@ -109,6 +109,8 @@ def write_parquet(folder: Path, nodes: int, edges: int, width: int) -> None:
 
 def run(checkout: Path, folder: Path, settings: list[str]) -> dict[str, Figures]:
     """Return each stage's figures in one `transgnn run` with the code of `checkout`."""
+    shutil.rmtree(folder / "run", ignore_errors=True)
+    os.sync()  # or the run would pay for what was written before it
     (temporary := folder / "temporary").mkdir(exist_ok=True)
     variables = os.environ | {"PYTHONPATH": str(checkout / "pipeline"), "TMPDIR": str(temporary)}
     command, found = [*TRANSGNN, "run", folder / "config.yaml", *settings], defaultdict(Figures)
@@ -120,20 +122,22 @@ def run(checkout: Path, folder: Path, settings: list[str]) -> dict[str, Figures]
             whole.add(figures)
     metrics = json.loads((folder / "run/metrics.json").read_text())
     print(f"{checkout.name}:", whole, metrics["samples"], metrics["test"], flush=True)
-    shutil.rmtree(folder / "run")
     return found | {WHOLE: whole}
 
 
 def runs(nodes: int, options: argparse.Namespace) -> list[dict[str, Figures]]:
     """Return those of this checkout, and of any other."""
     settings = [*SETTINGS, *NARROW * options.largest, *options.overrides]
-    with tempfile.TemporaryDirectory() as folder:
-        if options.parquet:
-            write_parquet(Path(folder), nodes, nodes * options.degree // 2, options.width)
-        else:
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(options.keep or temporary, f"{nodes}-{options.degree}-{options.width}")
+        folder.mkdir(parents=True, exist_ok=True)
+        is_made = (folder / "config.yaml").exists()
+        if options.parquet and not is_made:
+            write_parquet(folder, nodes, nodes * options.degree // 2, options.width)
+        elif not is_made:
             transgnn.example(folder, nodes=nodes, degree=options.degree, features=options.width)
         print(f"{nodes:,} nodes", flush=True)
-        return [run(x.resolve(), Path(folder), settings) for x in (HERE, options.against) if x]
+        return [run(x.resolve(), folder.resolve(), settings) for x in (HERE, options.against) if x]
 
 
 def show(caption: str, *columns: dict[str, Figures]) -> None:
@@ -159,10 +163,11 @@ def main() -> None:
     parser.add_argument("--parquet", action="store_true", help="instead of CSV")
     parser.add_argument("--only", action="store_true", help="without the tenth")
     parser.add_argument("--against", type=Path, metavar="CHECKOUT", help="time its code too")
+    parser.add_argument("--keep", metavar="FOLDER", help="for the tables, to use them again")
     parser.add_argument(
         "--largest", action="store_true", help="a billion edges, with GAT and narrow states"
     )
-    parser.add_argument("--warm-up", type=int, default=60_000, help="nodes of a run that compiles")
+    parser.add_argument("--warm-up", type=int, default=150_000, help="nodes of a run that compiles")
     parser.add_argument("overrides", nargs="*", help="key=value, as for transgnn run")
     if parser.parse_args().largest:
         parser.set_defaults(**LARGEST)
