@@ -49,6 +49,17 @@ def test_the_recall_is_met_on_all_nodes(kind):
     assert (found != np.arange(NODES)[:, None]).all()
 
 
+def test_a_query_meets_only_as_many_regions_as_its_best_keys_lie_in(monkeypatch):
+    reaches, least_reach = [], cells._least_reach
+    monkeypatch.setattr(
+        cells, "_least_reach", lambda *x: reaches.append(least_reach(*x)) or reaches[-1]
+    )
+    noise = np.random.default_rng(0).normal(size=(NODES, 30))
+    for x in (np.eye(30)[np.arange(NODES) % 30] + noise / 100, noise):
+        assert search(store(NODES, random_edges(NODES, 0), x), ON_CPU)[2]["recall"] >= 0.9
+    assert reaches[0] == 1 and reaches[1] >= 4
+
+
 @pytest.mark.parametrize(
     "kind", ["low rank", "full rank", pytest.param("sparse", marks=pytest.mark.slow)]
 )

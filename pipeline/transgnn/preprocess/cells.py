@@ -41,6 +41,7 @@ CELL_KEYS, CODED_CELL_KEYS = 512, 256
 REGION_KEYS, REGION_VALUES = 2**18, 2**25  # at most, on average
 FEWEST_REGIONS, FEWEST_CODED_REGIONS = 8, 4  # so that several machines share a small index too
 MOST_REACH = 16  # regions that a query meets
+LOSS = 1 / 6  # of the misses that the recall allows, the share that may lie in other regions
 CELL_BITS = 14  # of a cell's number; those above are its region's
 ROWS_PER_CENTRE, ROUNDS = 32, 8  # of k-means
 SAMPLE_KEYS, SAMPLE_VALUES = 2**14, 2**25
@@ -54,6 +55,7 @@ class Layout:
     codes: int  # for each key, or 0 where the keys are kept as they are
     regions: int
     cell_keys: int
+    reach: int = MOST_REACH
 
 
 def write_cells(space: Space, executor: Executor) -> None:
@@ -93,7 +95,20 @@ def _lay_out(space: Space) -> None:
     centres = _centres(keys[_few_copies(keys, 1)], regions, len(keys))
     space.folder.save("basis", basis)
     space.folder.save("regions", centres)
-    space.folder.write_json(LAYOUT, asdict(Layout(width, codes, len(centres), max(cell_keys, 1))))
+    reach = _least_reach(space, truth, basis, centres)
+    layout = Layout(width, codes, len(centres), max(cell_keys, 1), reach)
+    space.folder.write_json(LAYOUT, asdict(layout))
+
+
+def _least_reach(space: Space, truth: Truth, basis: ndarray, centres: ndarray) -> int:
+    """Return how many of a query's nearest regions hold nearly all of its true best keys."""
+    queries, ranks = np.nonzero(truth.best[:, : space.settings.k] >= 0)
+    rows, which = np.unique(truth.best[queries, ranks] - space.span.start, return_inverse=True)
+    homes = faiss.knn(_projected(space, basis, rows), centres, 1, INNER)[1][which]
+    most = min(MOST_REACH, len(centres))
+    nearest = faiss.knn(project(truth.queries, basis), centres, most, INNER)[1]
+    missed = len(queries) - (nearest[queries] == homes).sum(0).cumsum()
+    return min(1 + int((missed > LOSS * (1 - space.settings.recall) * len(queries)).sum()), most)
 
 
 def _projected(space: Space, basis: ndarray, rows: ndarray) -> ndarray:
@@ -173,7 +188,7 @@ class Cells:
             self.parts = np.split(self.stored, self.firsts[1:])
 
     def reach(self, probes: int) -> int:
-        return min(max(probes // 2, 4), MOST_REACH, self.layout.regions)
+        return min(max(probes // 2, 4), self.layout.reach, self.layout.regions)
 
     @by_blas()
     def candidates(self, queries: ndarray, probes: int, count: int) -> ndarray:
