@@ -27,12 +27,12 @@ from transgnn.storage.space import size_text
 MIB = 2**20
 # The seconds of one core for each unit of work, from `scripts/bench scale`.
 SECONDS = {
-    "ingest, a value": 2.0e-7,
-    "ingest, a node or an edge": 2.0e-6,
-    "search, a node": 5.0e-5,
-    "search, a value": 4.0e-7,
+    "ingest, a value": 1.3e-7,
+    "ingest, a node or an edge": 7.0e-7,
+    "search, a node": 3.0e-5,
+    "search, a value": 1.5e-7,
     "encodings, an edge and a value": 1.0e-7,
-    "hops, a sample": 2.0e-6,
+    "hops, a sample": 2.6e-6,
     "training, a product": 2.0e-10,
     "training, a value read": 1.5e-8,
     "inference, a product": 1.0e-10,
@@ -46,7 +46,7 @@ FIXED_BYTES = {
     "train": 500 * MIB,
     "export": 700 * MIB,
 }
-INGEST_NODE_BYTES = 200
+ID_TABLE_BYTES, INDEX_BYTES = 48, 140  # of scratch for a node; the second at most
 STRUCTURAL_WIDTH, COMMUNITY_WIDTH, LANDMARK_BYTES = 128, 32, 32
 
 
@@ -63,9 +63,9 @@ class Cost:
     def folder(self) -> str:
         return "prepared" if self.work in ("ingest", "preprocess") else "output"
 
-    @property
-    def scratch_folder(self) -> str:
-        return "TMPDIR" if self.work in ("ingest", "train") else self.folder
+    def scratch_folder(self, is_local: bool) -> str:
+        is_temporary = self.work == "train" or (self.work == "ingest" and is_local)
+        return "TMPDIR" if is_temporary else self.folder
 
 
 class Estimate:
@@ -115,8 +115,8 @@ class Estimate:
         disk = extent.features + self.nodes * per_node + self.edges * per_edge
         seconds = extent.dense * SECONDS["ingest, a value"]
         seconds += (self.nodes + extent.edges) * SECONDS["ingest, a node or an edge"]
-        memory = FIXED_BYTES["ingest"] + INGEST_NODE_BYTES * self.nodes
-        return Cost("ingest", "ingest", disk, 8 * extent.dense + 15 * self.edges, memory, seconds)
+        scratch = 4 * extent.dense + 16 * self.edges + ID_TABLE_BYTES * self.nodes
+        return Cost("ingest", "ingest", disk, scratch, FIXED_BYTES["ingest"], seconds)
 
     def _encodings(self) -> Cost:
         widths = [x.get("count", 1) for x in self.spec.encodings.values()]
@@ -132,7 +132,7 @@ class Estimate:
         disk = self.nodes * self.spec.samples.k * (8 + 4 * bool(self.config.samples.near))
         values = min(self.nodes * self.width, self.features // 2)  # fewer where they are sparse
         seconds = self.nodes * SECONDS["search, a node"] + values * SECONDS["search, a value"]
-        scratch = 4.25 * values + 8 * self.nodes
+        scratch = self.nodes * min(4 * self.width + 8, INDEX_BYTES)
         return Cost("search", "preprocess", disk, scratch, FIXED_BYTES["preprocess"], seconds)
 
     def _hops(self) -> Cost:

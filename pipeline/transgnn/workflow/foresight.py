@@ -39,7 +39,7 @@ def foresee(config: Config, work: Sequence[Work], is_local: bool, shows: bool = 
             cure = "read smaller tables"
             require_host(config.memory, LEAST_FOR_INGEST, f"reading {size_text(size)}", cure)
         _judge_memory(config, work, likely, least, is_local)
-    _judge_disks(config, work, likely, least, graph)
+    _judge_disks(config, work, likely, least, graph, is_local)
 
 
 def _judge_memory(
@@ -64,7 +64,12 @@ def _judge_memory(
 
 
 def _judge_disks(
-    config: Config, work: Sequence[Work], likely: Estimate, least: Estimate, graph: str
+    config: Config,
+    work: Sequence[Work],
+    likely: Estimate,
+    least: Estimate,
+    graph: str,
+    is_local: bool,
 ) -> None:
     paths = {key: Path(x.url) for key, x in folders(config).items() if not x.is_remote}
     paths["TMPDIR"] = Path(tempfile.gettempdir())
@@ -72,7 +77,7 @@ def _judge_disks(
     for key, path in paths.items():
         disks.setdefault(nearest(path).stat().st_dev, []).append(key)
     for keys in disks.values():
-        wanted, sure = (list(_on(keys, work, estimate.costs())) for estimate in (likely, least))
+        wanted, sure = (list(_on(keys, work, x.costs(), is_local)) for x in (likely, least))
         if (peak := peak_disk(wanted)) <= (free := free_bytes(paths[keys[0]])):
             continue
         settings = [key for key in keys if key != "prepared" or config.prepared] or keys
@@ -89,10 +94,10 @@ def _judge_disks(
             warn(f"{problem} {cure}")
 
 
-def _on(keys: list[str], work: Sequence[Work], costs: list[Cost]) -> Iterator[Cost]:
+def _on(keys: list[str], work: Sequence[Work], costs: list[Cost], is_local: bool) -> Iterator[Cost]:
     """Yield what the stages of `work` put in the folders that `keys` name."""
     for cost in (cost for cost in costs if cost.work in work):
-        scratch = cost.scratch * (cost.scratch_folder in keys)
+        scratch = cost.scratch * (cost.scratch_folder(is_local) in keys)
         yield replace(cost, disk=cost.disk * (cost.folder in keys), scratch=scratch)
 
 
