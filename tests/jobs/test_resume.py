@@ -16,10 +16,10 @@ pytestmark = pytest.mark.slow
 # Each is a file that is about to be completed, and how many such to let pass first.
 POINTS = [
     (r"graph-\w+/features.npy", 0),
-    (r"samples-\w+/scratch/parts/4096.json", 0),
+    (r"samples-\w+/scratch/fill-samples/4096.json", 0),
     (r"hops-\w+/hops.npy", 0),
     (r"checkpoint.safetensors", 4),  # within the second epoch
-    (r"outputs-\w+/scratch/1/scratch/parts/4096.json", 0),
+    (r"outputs-\w+/scratch/1/scratch/fill-[^/]+/4096.json", 0),
     (r"export-\w+/embeddings/part-0*4096", 0),
     (r"run/predictions$", 0),
 ]
@@ -49,10 +49,10 @@ def test_a_run_killed_in_every_stage_ends_the_same_and_repeats_no_finished_work(
     assert np.array_equal(embeddings(output), expected)
     repeated = Counter(trap.completed(output)) - Counter(once)
     # The unit of work is a shard, or all of ingest: only the one that was cut off starts again.
-    unfinished = ("prepared/graph-", "parts/4096-", "prepared/hops-")
+    assert [name for name in repeated if "/fill-" in name and "/graph-" not in name] == []
     results = [name for name in repeated if name.endswith((".npy", ".parquet", ".safetensors"))]
-    assert [name for name in results if not any(part in name for part in unfinished)] == []
-    assert [name for name in results if "hops-" in name and "parts/" in name] == []
+    unfinished = ("prepared/graph-", "prepared/hops-")
+    assert [name for name in results if not name.startswith(unfinished)] == []
     assert not list(output.rglob(".draft-*")) and not (output / "previous").exists()
 
 
