@@ -159,7 +159,7 @@ def joined(folder: Files, name: str) -> Path:
             file.write(header(shape, parts[0].dtype))
             file.writelines(as_bytes(part.read()) for part in parts)
 
-    url, version = str(folder / f"{name}{PARTS}" / INDEX), "".join(x.version for x in parts)
+    url, version = str(folder / f"{name}.npy"), "".join(x.version for x in parts)
     return folder.cache.get(url, version, sum(part.nbytes for part in parts), join)
 
 
