@@ -1,6 +1,8 @@
 """The `transgnn` command: thin calls of the public functions."""
 
+import atexit
 import csv
+import gc
 import json
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
@@ -261,6 +263,7 @@ def example(folder: str, nodes: int = 2000, degree: int = 10, features: int = 32
 
 
 def main(arguments: list[str] | None = None) -> None:
+    atexit.register(gc.freeze)  # or Python searches all the libraries' objects for cycles, to end
     try:
         app(arguments)
     except (InputError, RunError, OSError) as error:

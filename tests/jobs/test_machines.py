@@ -31,5 +31,7 @@ def test_a_node_killed_in_each_stage_changes_no_bit_and_the_head_holds_no_array(
     assert found["difference"] == 0
     head, *nodes = found["stages"]["all"]
     assert len(nodes) == 2 + len(STAGES)
-    assert [name for name in head["files"] if re.search(r"npy|parquet|faiss|safetensors", name)] == []
+    assert [
+        name for name in head["files"] if re.search(r"npy|parquet|faiss|safetensors", name)
+    ] == []
     assert any(name.endswith(".npy") for node in nodes for name in node["files"])

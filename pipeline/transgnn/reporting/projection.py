@@ -15,16 +15,15 @@ def two_dimensions(rows: np.ndarray) -> np.ndarray:
     centred = torch.nn.functional.pad(x - x.mean(0), (0, 1))
     y = centred @ torch.linalg.eigh(centred.T @ centred)[1][:, -2:]
     y, velocity = 1e-4 * y / y.std().clamp(min=1e-12), torch.zeros(count, 2)
+    kernel, forces, ones = torch.empty_like(near), torch.empty_like(near), torch.ones(count, 1)
     for step in range(STEPS):
-        is_early = step < EXAGGERATED_STEPS
-        squares = y.square().sum(1)
-        kernel = torch.addmm(1 + squares[:, None] + squares, y, y.T, alpha=-2).clamp_(min=1)
-        kernel.reciprocal_().fill_diagonal_(0)
-        forces = torch.add(kernel / -kernel.sum(), near, alpha=6 if is_early else 1).mul_(kernel)
-        gradient = forces.sum(1, keepdim=True) * y - forces @ y
-        velocity = (0.5 if is_early else 0.85) * velocity - count / (
-            6 if is_early else 1
-        ) * gradient
+        exaggeration, momentum = (6, 0.5) if step < EXAGGERATED_STEPS else (1, 0.85)
+        squares = y.square().sum(1, keepdim=True)
+        left, right = torch.hstack([y, squares, ones]), torch.hstack([-2 * y, ones, 1 + squares])
+        torch.mm(left, right.T, out=kernel).clamp_(min=1).reciprocal_().fill_diagonal_(0)
+        torch.add(near, kernel, alpha=-1 / (exaggeration * float(kernel.sum())), out=forces)
+        gradient = forces.mul_(kernel).sum(1, keepdim=True) * y - (y.T @ forces.T).T
+        velocity = momentum * velocity - count * gradient
         y = y + velocity
     low, high = y.aminmax(dim=0)
     return ((y - low) / (high - low).clamp(min=1e-12)).double().numpy()
