@@ -84,7 +84,7 @@ class File:
                 stream.seek(start)
                 return stream.read(stop - start)
         with self.explaining():
-            return self.system.cat_file(self.path, start, stop)
+            return self.system.cat_file(self.path, start=start, end=stop)
 
     def must_be_whole(self) -> None:
         """Call it before telling of a line: a stretch of a file then gives up."""
