@@ -3,10 +3,14 @@
 import pickle
 from collections import Counter
 
+import fsspec
 import numpy as np
+import pyarrow.csv
+import pyarrow.parquet as pq
 import pytest
 
 from dealt import dealt, remote_folder
+from storage.s3_server import s3_server
 from transgnn.errors import InputError
 from transgnn.execution import shards
 from transgnn.execution.executor import Executor
@@ -113,6 +117,22 @@ def test_tasks_and_the_order_of_rows_change_nothing(case, bench, tmp_path, monke
     assert not [name for name in owners.copied if name.endswith(("indices", "ptr", "_edges"))]
     assert remote.folder.exists("indices.parts")
     assert content(remote) == content(shared) == content(threaded) == content(whole)
+
+
+@pytest.mark.slow
+def test_tables_on_s3_are_read_in_pieces(bench, tmp_path, tmp_path_factory, monkeypatch):
+    config = config_of(bench, "text", *tables("text"))
+    whole = bench.build(config)
+    [edges] = tmp_path.rglob("edges.csv")
+    pq.write_table(pyarrow.csv.read_csv(edges), edges.with_suffix(".parquet"), row_group_size=30)
+    shrink(monkeypatch)
+    with s3_server(tmp_path_factory.mktemp("s3")) as bucket:
+        for file in (edges, edges.with_suffix(".parquet")):
+            fsspec.filesystem("s3").put_file(str(file), url := f"{bucket}/{file.name}")
+            config = bench.config(*tables("text"), f"data.edges.path={url}")
+            found = stage.ingest(config, Folder(str(tmp_path / "s3")), cluster := Unreliable())
+            assert found.facts["digests"] == whole.facts["digests"]
+            assert cluster.tasks["_Reading"] > 1
 
 
 @pytest.mark.parametrize(
