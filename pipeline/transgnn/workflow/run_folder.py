@@ -8,7 +8,6 @@ config it was made. A user's files stay where they are.
 import itertools
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import yaml
@@ -21,10 +20,9 @@ from transgnn.errors import InputError
 from transgnn.ingest.edges.files import PARTS
 from transgnn.monitor.progress import warn
 from transgnn.reporting.files import DIAGNOSTICS, PAGE
-from transgnn.storage import audit
 from transgnn.storage.artifact import FORMATS, Artifact, check_format, discard, read_manifest
 from transgnn.storage.cache import Cache
-from transgnn.storage.checksums import checksums
+from transgnn.storage.checksums import all_checksums
 from transgnn.storage.folder import Folder
 from transgnn.train.history import EVENTS, HISTORY, add_events, read_history
 from transgnn.workflow.own_files import lies_in, names_own, own_names, own_paths, remove_own
@@ -235,4 +233,4 @@ def _described(parent: Folder, table: str) -> dict[str, Any]:
 
 
 def _checksums(parent: Folder, table: str) -> dict[str, str]:
-    return audit.in_a_task(partial(checksums, parent / table, own_names(parent, table)))
+    return all_checksums(parent / table, own_names(parent, table))
