@@ -22,7 +22,8 @@ def test_a_node_killed_in_each_stage_changes_no_bit_and_the_head_holds_no_array(
     find_weed()
     if not network.is_possible():
         pytest.skip("this user cannot make a bridge in a network namespace")
-    graph = ("--nodes=9000", "--degree=4", "--width=16", "--machines=2", "--kill")
+    # The tables are large enough for ingest to be shared.
+    graph = ("--nodes=9000", "--degree=4", "--width=300", "--machines=2", "--kill")
     settings = ("samples.k=4", "model.hidden=16", "loader.fanout=[4]", "loader.batch_size=4096")
     env = os.environ | {"BENCH_PYTHON": sys.executable}
     run(ROOT / "scripts/bench", "cluster", *graph, f"--json={tmp_path}/found", *settings, env=env)

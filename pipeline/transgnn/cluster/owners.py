@@ -69,6 +69,26 @@ class RayOwners:
             return None
 
 
+def seated(order: list[str], lost: set[str], joined: list[str]) -> list[str]:
+    """A new node takes a lost one's place, so that the others keep their parts."""
+    coming = iter(joined)
+    return [next(coming, node) if node in lost else node for node in order] + list(coming)
+
+
+def _start(node: str, cpus: int) -> Any:
+    actor: Any = ray.remote(_Owner).options(
+        num_cpus=0,
+        max_concurrency=CALLS_AT_ONCE,
+        runtime_env=Request(min(cpus, MAX_AUTO_CPUS), 0, 0, {}).runtime_env(),
+        scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False),
+    )
+    return actor.remote()
+
+
+def _nothing() -> None:
+    pass
+
+
 class Dealer:
     """The driver's owners, one on each node that has CPUs."""
 
@@ -76,6 +96,7 @@ class Dealer:
         is_remote = any("://" in str(folder) for folder in (config.prepared, config.output))
         self._deals = is_remote and config.memory.shard is not False
         self._actors: dict[str, Any] = {}
+        self._seen: set[str] = set()
 
     def owners(self) -> RayOwners | None:
         """Take in the nodes that have joined. One machine needs no owner."""
@@ -85,16 +106,15 @@ class Dealer:
         living = sorted(node for node in cpus if cpus[node])
         if len(living) < 2 and not self._actors:
             return None
-        for node in (node for node in living if node not in self._actors):
-            threads = Request(min(cpus[node], MAX_AUTO_CPUS), 0, 0, {})
-            actor: Any = ray.remote(_Owner).options(
-                num_cpus=0,
-                max_concurrency=CALLS_AT_ONCE,
-                runtime_env=threads.runtime_env(),
-                scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False),
-            )
-            self._actors[node] = actor.remote()
-        return RayOwners(dict(self._actors), self._actors.keys() - cpus.keys())
+        known = RayOwners(self._actors, self._actors.keys() - cpus.keys())
+        if joined := [node for node in living if node not in self._seen]:
+            self._seen.update(joined)
+            known.tell_all(_nothing)  # a node may be replaced before Ray knows of its loss
+        self._actors = {
+            node: self._actors.get(node) or _start(node, cpus[node])
+            for node in seated(list(self._actors), known.lost, joined)
+        }
+        return RayOwners(self._actors, known.lost & self._actors.keys())
 
     def close(self) -> None:
         for actor in self._actors.values():

@@ -40,6 +40,7 @@ from transgnn.ingest.read.watching import Watch, watching
 from transgnn.ingest.understood import understood
 from transgnn.ingest.workers import working
 from transgnn.monitor.progress import keeping_warnings, quietly, say, warn
+from transgnn.storage import audit
 from transgnn.storage.artifact import SCRATCH, Artifact, Facts, build, fingerprint
 from transgnn.storage.folder import Folder
 
@@ -235,6 +236,6 @@ def _make_store(
         "bipartite": is_bipartite,
     }
     graph = Graph(folder, GraphFacts(**facts))
-    leaks = [] if trained else leaking_columns(graph)
+    leaks = [] if trained else audit.reading(folder, partial(leaking_columns, graph))
     told = {"leaks": leaks, "warnings": warnings[:MAX_LISTED], UNDERSTOOD: read}
     return facts | graph.facts.model_dump() | told

@@ -12,7 +12,7 @@ from transgnn.execution.shards import fill, ranges
 from transgnn.ingest.nodes.spills import Spill, in_groups, per_task
 from transgnn.ingest.workers import Workers, write_scratch
 from transgnn.kernels.strings_keys import build, by_table, keys_of, look_up
-from transgnn.storage import owners
+from transgnn.storage import audit, owners
 from transgnn.storage.folder import Folder
 from transgnn.storage.kept import kept
 from transgnn.storage.parts import Part, as_bytes
@@ -44,6 +44,9 @@ class IdIndex:
 
     def find(self, kind: int, ids: pa.Array) -> np.ndarray:
         """Return int32, with -1 for an id that is not there."""
+        return audit.reading(self.folder, partial(self._find, kind, ids))
+
+    def _find(self, kind: int, ids: pa.Array) -> np.ndarray:
         keys = keys_of(ids, kind)
         if not isinstance(tables := self._tables, Spread):
             return look_up(keys, tables, self.starts, self.homes)
