@@ -29,7 +29,7 @@ MIB = 2**20
 SECONDS = {
     "ingest, a value": 1.3e-7,
     "ingest, a node or an edge": 7.0e-7,
-    "search, a node": 3.0e-5,
+    "search, a node": 2.0e-5,
     "search, a value": 1.5e-7,
     "encodings, an edge and a value": 1.0e-7,
     "hops, a sample": 2.6e-6,
@@ -41,7 +41,7 @@ SECONDS = {
 }
 # What a process holds whatever the graph: its libraries and its chunks.
 FIXED_BYTES = {
-    "ingest": 600 * MIB,
+    "ingest": 700 * MIB,
     "preprocess": 600 * MIB,
     "train": 500 * MIB,
     "export": 700 * MIB,
