@@ -27,6 +27,7 @@ MIN_WORKING = 2**28  # on a GPU, for the chunks of a sweep
 # A step over all nodes needs no wait, which is worth this many bytes, or this factor on a batch.
 CHEAP_STEP, ALL_NODES_FACTOR = 2**29, 4
 SMALLER_BATCH = "lower loader.fanout or model.hidden"
+LIBRARY_BYTES = 400 * 2**20  # what a worker holds before its first batch
 PIECE_SHARE = 0.5  # of the budget, that a piece aims at: the rest is better spent on caches
 
 Place = Literal["gpu", "host", "disk"]
@@ -198,7 +199,9 @@ def place(sizes: Sizes, budgets: Budgets, shard: bool | str = "auto") -> Plan:
     plan = replace(plan, shard=bool(shard) and budgets.workers > 1 and not all_on_gpu)
     if fits:
         return plan
-    room = max(room - budgets.sharers * sizes.if_cached, 0)
+    coming = sizes.gathered * (budgets.gpu is None)  # the next batch
+    room = max(room - budgets.sharers * (sizes.if_cached + coming), 0)
+    room -= min(budgets.sharers * LIBRARY_BYTES, room // 2)
     # Some room is left for the pages that the cache's misses bring in.
     return replace(plan, host_rows=int(0.75 * room / budgets.sharers / sizes.features * count))
 

@@ -16,6 +16,7 @@ from transgnn.loader.devices import deliver
 from transgnn.loader.remote import Remote
 
 FILL_ROWS = 2**14  # fetched at a time when a cache is filled
+COPIED_BYTES = 2**22  # of a batch's misses, at a time
 
 
 class Source(Protocol):
@@ -75,6 +76,14 @@ class Cached:
         slots = torch.where(self.nodes[slots] == nodes, slots, -1)
         missed = (slots < 0).nonzero()[:, 0]
         count_hits(stats, self.name, len(nodes) - len(missed), len(nodes))
+        stored = self.below.rows if isinstance(self.below, Held) else None
+        if isinstance(self.rows, Tensor) and isinstance(stored, Tensor) and nodes.is_cpu:
+            ask_for(stored, nodes[missed])  # nearly all may miss, and are not to be held twice
+            rows = Held(self.rows if len(self.rows) else stored).gather(slots.clamp(min=0))
+            assert isinstance(rows, Tensor)
+            for some in missed.split(COPIED_BYTES // max(stored[0].nbytes, 1) + 1):
+                rows.index_copy_(0, some, stored.index_select(0, nodes[some]))
+            return rows
         fetched = self._fetch(nodes[missed], stats)
         if not len(self.rows):
             return fetched

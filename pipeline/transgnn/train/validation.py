@@ -50,8 +50,9 @@ class Validation:
         model, loader, group = self.model.eval(), self.loader, self.group
         ways = [model.forward, model.bypassed][: 1 + bool(model.encoder.bypass)]
         exact = loader.graph.facts.num_edges + loader.graph.num_nodes <= EXACT_EDGES
-        # Without gradients, a batch of three times the size takes about the same memory.
-        size = -(-3 * loader.spec.loader.batch_size // (group.size * loader.plan.pieces))
+        # Without gradients, three batches take about the memory of one, but for their features.
+        batches = 1 if loader.plan.pieces > 1 or loader.plan.host_rows else 3
+        size = -(-batches * loader.spec.loader.batch_size // (group.size * loader.plan.pieces))
         size = len(nodes) if exact else size
         asked = torch.from_numpy(nodes).int().to(loader.device)
         key = torch.zeros((), dtype=torch.int64, device=loader.device)
@@ -64,6 +65,7 @@ class Validation:
             batch = loader.ids.attach(batch) if loader.ids else batch
             with mixed_precision(loader.device):
                 made = torch.stack([way(batch)[: len(own)] for way in ways])
+            del batch  # before the next is gathered
             if outputs is None:
                 outputs = made.new_zeros(len(ways), len(nodes), made.shape[2])
             outputs[:, part] = made
