@@ -52,13 +52,13 @@ def test_no_plan_exceeds_a_budget(arrays, budgets):
         (Budgets(4 * GIB, 64 * GIB), "1.4 GiB cached on the GPU, mapped"),
         (
             Budgets(4 * GIB, 4 * GIB),
-            "1.4 GiB cached on the GPU, 2.6 GiB cached on the host, mapped",
+            "1.4 GiB cached on the GPU, 2.3 GiB cached on the host, mapped",
         ),
         (Budgets(None, 64 * GIB), "mapped"),
         (Budgets(None, 64 * GIB, 1, 4, 4), "mapped"),
         (
             Budgets(None, 5 * GIB, 1, 4, 4),
-            "sharded over 4 workers, 2.2 GiB cached on the host, mapped",
+            "sharded over 4 workers, 1.8 GiB cached on the host, mapped",
         ),
     ],
 )
