@@ -13,6 +13,7 @@ COUNT = 600
 SIDE = np.arange(COUNT) % 2
 WITHIN_SIDES = random_edges(COUNT // 2, 3000) * 2 + np.arange(3000)[:, None] % 2
 QUICK = (
+    "task.blend=false",
     "data.nodes.id=id",
     "data.nodes.label=label",
     "model.hidden=16",

@@ -47,7 +47,8 @@ def test_a_layer_by_import_path_learns_and_its_sweep_equals_its_batches(config, 
     metrics = transgnn.stages.evaluate(config, *QUICK, f"model.layer={layer}")
     assert metrics["test"]["accuracy"] > 0.7
     history = [json.loads(line) for line in (config.parent / "run" / "history.jsonl").open()]
-    assert metrics["val"]["accuracy"] == history[metrics["train"]["best_epoch"] - 1]["val_accuracy"]
+    best = history[metrics["train"]["best_epoch"] - 1]
+    assert metrics["network"]["val"]["accuracy"] == best["val_accuracy"]
 
 
 def test_a_task_by_import_path_sets_the_loss_and_the_metric(config):

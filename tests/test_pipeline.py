@@ -72,7 +72,7 @@ def test_a_run_learns_and_exports_every_node_once(tables, monkeypatch):
     assert metrics["test"]["accuracy"] > 0.9
     assert metrics["samples"] == {"recall": 1, "exact_hops": 1}
     assert metrics["attention"]["homophily"] == 1
-    assert set(metrics["seconds"]) == {"ingest", "preprocess", "train", "export"}
+    assert set(metrics["seconds"]) == {"ingest", "preprocess", "train", "export", "baselines"}
     assert {"epoch", "loss", "train_seconds", "val_accuracy"} <= set(tables.history()[-1])
 
     embeddings = pq.read_table(tables.output / "embeddings")
@@ -113,12 +113,12 @@ def test_the_published_formula_uses_vectors_as_given(tables):
     [
         ("train.checkpoint_seconds=1", set()),
         ("export.samples=true", {"hops"}),  # to the search's samples that near ones displace
-        ("train.lr=0.02", {"model", "outputs"}),
-        ("seed=1", {"model", "outputs"}),
-        ("encodings.max_hops=2", {"landmarks", "hops", "model", "outputs"}),
-        ("samples.k=3", {"samples", "hops", "model", "outputs"}),
-        ("label", {"graph", "model", "outputs"}),
-        ("a", {"graph", "samples", "hops", "model", "outputs"}),
+        ("train.lr=0.02", {"model", "outputs", "blend"}),
+        ("seed=1", {"model", "outputs", "blend"}),
+        ("encodings.max_hops=2", {"landmarks", "hops", "model", "outputs", "blend"}),
+        ("samples.k=3", {"samples", "hops", "model", "outputs", "blend"}),
+        ("label", {"graph", "known", "model", "outputs", "blend"}),
+        ("a", {"graph", "samples", "hops", "model", "outputs", "blend"}),
         ("row order", {"graph"}),
     ],
 )
@@ -220,9 +220,9 @@ def test_multilabel_predicts_lists_of_the_users_classes(tables):
 
 def test_class_weights_bring_out_a_rare_class(tables):
     tables.nodes["label"] = np.where((tables.nodes.index % 14 == 1), 7, 3)
-    rare = []
+    rare, plain = [], ("data.nodes.split=null", "task={blend: false, calibrate: false}")
     for weights in ("none", "balanced"):
-        tables.run(f"task.class_weights={weights}", "train.epochs=30", "data.nodes.split=null")
+        tables.run(f"task.class_weights={weights}", "train.epochs=30", *plain)
         rare.append((tables.read("predictions")["prediction"] == 7).sum())
     assert rare[0] < NODES / 14 < rare[1]
 

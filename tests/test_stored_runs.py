@@ -31,7 +31,15 @@ def vectors(run):
     return np.stack(pd.read_parquet(run / "embeddings")["embedding"])
 
 
-@runs("labels", "edges", "mlp_bypass", "samples_bypass")
+@runs(
+    "labels",
+    "edges",
+    "mlp_bypass",
+    "samples_bypass",
+    "blended_labels",
+    "blended_edges",
+    "blended_links",
+)
 def test_a_stored_run_is_up_to_date_and_its_model_gives_its_embeddings(stored, name, tmp_path):
     run = stored / name
     made, metrics = (

@@ -22,14 +22,17 @@ SETS = (*CITATIONS, "actor", "minesweeper", "tolokers", "photo")
 # Each row is a recipe or None, and overrides.
 DEFAULTS = {
     "TransGNN": (None, ""),
-    "GAT": (None, "model.kind=gat"),
-    "MLP": (None, "model.kind=mlp"),
+    "GAT": (None, "model.kind=gat task.calibrate=false"),
+    "MLP": (None, "model.kind=mlp task.calibrate=false"),
 }
-PLAIN = "model.bypass=false samples.near=0"
+PLAIN = "model.order=last task.calibrate=false"
 ADDITIONS = {
+    "TransGNN without the blend": (None, "task.blend=false"),
+    "TransGNN without labels as inputs": (None, "features.labels=false"),
+    "TransGNN without samples": (None, "samples.k=0"),
     "TransGNN without near samples": (None, "samples.near=0"),
     "TransGNN without the bypass": (None, "model.bypass=false"),
-    "GAT with the bypass": (None, "model.kind=gat model.bypass=true"),
+    "GAT with the bypass": (None, "model.kind=gat model.bypass=true task.calibrate=false"),
 }
 # With few labels, the default has no encoding.
 ALL_THREE = f"{PLAIN} encodings.kinds=[hops,degree,pagerank]"
@@ -74,6 +77,7 @@ class Run:
             data.append("data.nodes.format=lists")
         places = (f"output={options.output / name}", f"prepared={options.output / 'prepared'}")
         settings = (*data, *places, f"seed={self.seed}")
+        settings += ("task.calibrate=false",) * bool(self.recipe)
         recipe = CONF / f"{self.recipe}.yaml" if self.recipe else None
         with contextlib.redirect_stderr(io.StringIO()):
             return stages.evaluate(recipe, *settings, *self.overrides.split(), *options.overrides)

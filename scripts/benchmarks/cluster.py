@@ -22,7 +22,7 @@ import numpy as np
 import psutil
 
 import transgnn
-from benchmarks.commands import TRANSGNN
+from benchmarks.commands import NETWORK_ALONE, TRANSGNN
 from benchmarks.following import stages_of
 from benchmarks.meters import Meter, Use
 from cluster.network import BRIDGE, PRIVATE, Network, is_possible, is_private, space_of
@@ -35,7 +35,7 @@ from transgnn.storage.cache import Cache
 from transgnn.storage.folder import Folder
 from transgnn.storage.space import size_text
 
-SETTINGS = ("model.hidden=32", "train.epochs=2", "train.device=cpu")
+SETTINGS = ("model.hidden=32", "train.epochs=2", "train.device=cpu", *NETWORK_ALONE)
 # A node is killed as it touches a file of the stage, once so many such have passed.
 KILLS = {
     "ingest": (r"/graph-\w+/", 1),

@@ -11,6 +11,13 @@ import transgnn
 
 TRANSGNN = (sys.executable, "-m", "transgnn")
 
+# Every stage of the paper's pipeline, and nothing beside it.
+NETWORK_ALONE = (
+    "samples.k=16",
+    "features.labels=false",
+    "task={baselines: false, calibrate: false}",
+)
+
 
 def example_tables(folder: Path, nodes: int) -> list[str]:
     """Write `transgnn example`, and return the settings that name its tables."""

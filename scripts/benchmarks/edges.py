@@ -59,7 +59,7 @@ def main() -> None:
             output = options.output / f"{recipe}-{seed}"
             settings = (*data, f"output={output}", f"seed={seed}", *options.overrides)
             metrics = transgnn.run(CONF / f"{recipe}.yaml", *settings)
-            [(baseline, plain)] = metrics["baselines"].items()
+            baseline, plain = next(iter(metrics["baselines"].items()))
             scores = metrics["test"] | {f"{baseline} {k}": x for k, x in plain["test"].items()}
             if recipe == "embedding-cora":
                 nodes = options.data / "tables" / "cora" / "nodes.parquet"

@@ -100,6 +100,7 @@ def compare(name: str, device: str, small: bool, overrides: list[str]) -> bool:
     case, runs = CASES[name], {}
     nodes, epochs = (200, 1) if small else (case.nodes, case.epochs)
     settings = (f"train.device={device}", f"train.epochs={epochs}", *case.settings, *overrides)
+    settings += ("task.baselines=false", "samples.k=16")  # a blend would hide a path's fault
     with tempfile.TemporaryDirectory() as folder:
         config = write_tables(Path(folder), case, nodes)
         for path in ("plain", "fused"):

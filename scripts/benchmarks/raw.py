@@ -32,10 +32,8 @@ def main() -> None:
             with contextlib.chdir(options.data / "raw" / name.removesuffix("-small")):
                 runs.append(transgnn.run(tree, *places, f"model.kind={model}", *options.overrides))
         score = SHOWN.get(transgnn.load_config(output / name / "mlp").task.kind, "accuracy")
-        [(baseline, plain)], part = (
-            runs[0]["baselines"].items(),
-            "test" if runs[0]["test"] else "val",
-        )
+        part = "test" if runs[0]["test"] else "val"
+        baseline, plain = max(runs[0]["baselines"].items(), key=lambda x: x[1][part][score])
         cells = [f"{run[part][score]:.3f}" for run in (*runs, plain)]
         seconds = sum(runs[0]["seconds"].values())
         print(f"| {name} | {score} | {' | '.join(cells)}, {baseline} | {seconds:.0f} |", flush=True)

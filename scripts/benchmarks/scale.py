@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 import torch
 
 import transgnn
-from benchmarks.commands import TRANSGNN
+from benchmarks.commands import NETWORK_ALONE, TRANSGNN
 from benchmarks.following import stages_of
 from benchmarks.machine import describe
 from transgnn.ingest.example import CONFIG, tables
@@ -137,7 +137,9 @@ def runs(nodes: int, options: argparse.Namespace) -> list[dict[str, Figures]]:
         elif not is_made:
             transgnn.example(folder, nodes=nodes, degree=options.degree, features=options.width)
         print(f"{nodes:,} nodes", flush=True)
-        return [run(x.resolve(), folder.resolve(), settings) for x in (HERE, options.against) if x]
+        given = {HERE: [*NETWORK_ALONE * (not options.defaults), *settings]}
+        given |= {options.against: settings} if options.against else {}
+        return [run(x.resolve(), folder.resolve(), own) for x, own in given.items()]
 
 
 def show(caption: str, *columns: dict[str, Figures]) -> None:
@@ -168,6 +170,7 @@ def main() -> None:
         "--largest", action="store_true", help="a billion edges, with GAT and narrow states"
     )
     parser.add_argument("--warm-up", type=int, default=150_000, help="nodes of a run that compiles")
+    parser.add_argument("--defaults", action="store_true", help="with the trial and the baselines")
     parser.add_argument("overrides", nargs="*", help="key=value, as for transgnn run")
     if parser.parse_args().largest:
         parser.set_defaults(**LARGEST)

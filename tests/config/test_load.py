@@ -167,7 +167,9 @@ def test_a_bypass_over_samples_is_refused_where_no_batch_has_their_features(give
     [
         ("", 9000, 8),
         ("samples.k=1000", 9000, 64),
-        ("", 90_000, 0),
+        ("", 51_000, 8),
+        ("", 90_000, 2),
+        ("", 300_000, 0),
         ("model.order=last", 9000, 0),
         ("model.kind=gat model.attention=global", 9000, 0),
         ("task.kind=link", 9000, 0),

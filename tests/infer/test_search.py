@@ -30,6 +30,7 @@ def embeddings(run, kind=None):
 @pytest.fixture(scope="module")
 def shop():
     more = ("task.item_length=0.5", "train.epochs=3", "export.formats=[npy,word2vec]")
+    more += ("task.baselines=false",)
     config = settings(TRAIN, "task.kind=recommendation", *more, test=TEST)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(index, "PART_VALUES", 16 * 15)

@@ -46,7 +46,7 @@ MIXED = {
 
 
 def test_each_column_gets_its_kind_and_the_choice_is_printed(bench, capsys):
-    expected = {"age": "number", "joined": "date", "vector": "vector", "bio": "text"}
+    expected = {"age": "number", "joined": "date", "vector": "vector", "bio": "words"}
     expected |= dict.fromkeys(("city", "shop_id", "answer"), "category")
     expected |= dict.fromkeys(("tags", "items"), "list")
     assert kinds(bench.graph(table(**MIXED), EDGES)) == expected
@@ -87,7 +87,8 @@ def test_lists_and_text_become_rows_of_length_one(bench):
     np.testing.assert_allclose(
         lists.features**2, [[0.5, 0.5, 0, 0], [0, 0.5, 0.5, 0], [0] * 4, [0.5, 0, 0.5, 0]], 1e-6
     )
-    x = dense(bench.graph(text("Red wine, old", "old  RED wine!", "中国 wine"), EDGES).features)
+    texts = text("Red wine, old", "old  RED wine!", "中国 wine")
+    x = dense(bench.graph(texts, EDGES, "features.text=hashed").features)
     np.testing.assert_allclose(x @ x[0], [1, 1, 1 / 3], 1e-6)
 
 

@@ -20,6 +20,16 @@ def test_a_small_space_is_tried_whole(config):
     assert pairs == [(8, [2]), (8, [3, 3]), (16, [2]), (16, [3, 3])]
 
 
+def test_without_a_space_the_defaults_and_the_open_settings_are_tried(config):
+    first, *others = drawn(config, "train.lr=0.02", "loader.fanout=auto")
+    assert first == {} and len(others) == 15
+    assert {values["model.gnn"] for values in others} == {"gat", "sage", "gcn"}
+    assert not [x for values in others for x in values if x.startswith(("samples", "train.lr"))]
+    given = ("model={kind: gat, hidden: 8, dropout: 0}", "loader.fanout=[2]", "train.lr=0.1")
+    with pytest.raises(InputError, match=r"tune\.space is empty"):
+        drawn(config, *given)
+
+
 def test_ranges_follow_the_seed_and_the_settings_type(config):
     space = ("tune.space.train.lr={low: 1e-6, high: 1, log: true}", "tune.trials=50")
     space += ("tune.space.samples.k={low: 2, high: 9}",)
@@ -32,7 +42,6 @@ def test_ranges_follow_the_seed_and_the_settings_type(config):
 @pytest.mark.parametrize(
     ("space", "message"),
     [
-        ("{}", "tune.space is empty"),
         ("{train.lrr: [1]}", 'Did you mean "lr"'),
         ("{model.hidden: [16, 15]}", "does not divide"),
         ("{train.lr: {low: 0, high: 1, log: true}}", "0 < low"),

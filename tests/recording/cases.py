@@ -3,11 +3,17 @@
 from dataclasses import dataclass
 
 SMALL = ("model.hidden=8", "model.heads=2", "samples.k=4", "train.epochs=3", "train.device=cpu")
-EDGES = ("data.edges.path=edges.csv", "cluster.address=none", *SMALL)
+# The network alone, as in a stored run from before those settings.
+ALONE = ("task={baselines: false, calibrate: false}", "features={text: hashed, labels: false}")
+ALONE += ("train.average=1",)
+EDGES = ("data.edges.path=edges.csv", "cluster.address=none", *SMALL, *ALONE)
 # Unscaled, so that the store's digests hold no rounded number.
 NODES = (*EDGES, "data.nodes={path: nodes.csv, scaling: none, features: [x0, x1, x2, x3, x4, x5]}")
 CLASSES = (*NODES, "data.nodes.label=label", "loader.batch_size=24")
 AMOUNTS = (*NODES, "data.nodes.label=amount", "task.kind=regression", "loader.batch_size=24")
+LINKS = (*NODES, "model.id_embeddings=false")
+BLENDED = ("task={baselines: true, calibrate: auto}", "features={text: auto, labels: auto}")
+BLENDED += ("train.average=auto",)
 MORE = ("data.nodes.path=more_nodes.csv", "data.edges.path=more_edges.csv")
 PLAIN = ("train.consistency=0", "model.residual=true")
 
@@ -87,10 +93,10 @@ CASES = {
         ),
         rounds=True,
     ),
-    "link": Case((*NODES, "task={kind: link, negatives: 16, k: 5}", "data.edges.time=time")),
+    "link": Case((*LINKS, "task={kind: link, negatives: 16, k: 5}", "data.edges.time=time")),
     "link_gat_bpr": Case(
         (
-            *NODES,
+            *LINKS,
             "task={kind: link, loss: bpr, negatives: 16}",
             "model.kind=gat",
             "loader={fanout: [3, 3], batch_size: 128}",
@@ -101,6 +107,7 @@ CASES = {
     "custom": Case(
         (*CLASSES, "model.layer=recording.parts:Sum", "task.custom=recording.parts:Cautious")
     ),
+    "labels_blended": Case((*AMOUNTS, *BLENDED), rounds=True),
     "predict": Case(MORE, after="samples_bypass", predicts=True),
     "predict_ids": Case(MORE[1:], after="recommendation", predicts=True),
     "warm_start": Case((*AMOUNTS, *MORE, "train.init_from=mlp_bypass"), "mlp_bypass", rounds=True),

@@ -15,7 +15,8 @@ from small_graphs import random_edges
 from transgnn.reporting.projection import two_dimensions
 
 HOSTILE = ["<script>document.title='run'</script>", '"><img src=x>', "{{ 7 * 7 }}</svg>&amp;"]
-SECTIONS = ["scores", "curves", "confusion", "attention", "map", "samples", "costs", "paths"]
+SECTIONS = ["scores", "curves", "classes", "chances", "confusion", "attention", "map"]
+SECTIONS += ["samples", "costs", "paths"]
 
 
 class Page(HTMLParser):

@@ -9,7 +9,8 @@ from transgnn.config.section import changed, dump
 from transgnn.errors import InputError
 
 # What a model's outputs depend on, beside its weights and the graph.
-OF_THE_MODEL = ("seed", "task", "samples", "encodings", "model", "loader")
+OF_THE_MODEL = ("seed", "task", "features", "samples", "encodings", "model", "loader")
+FREE = ("task.positive", "task.threshold")  # among those
 OF_THE_GRAPH = ("directed", "reverse")  # in `data`
 
 
@@ -18,7 +19,7 @@ def applying(run: str | os.PathLike[str], overrides: Sequence[str]) -> Config:
     keys = [override.partition("=")[0] for override in overrides]
     for key in keys:
         is_learned = key.startswith("train") and key != "train.device"
-        if is_learned or (key.partition(".")[0] in OF_THE_MODEL and key != "task.positive"):
+        if is_learned or (key.partition(".")[0] in OF_THE_MODEL and key not in FREE):
             raise InputError(f"{key} is settled by the trained model.\nRemove that setting.")
     own = load_config(run)
     fresh = ["train.workers=1", "train.device=auto", "train.init_from=null", "cluster.address=auto"]
@@ -43,7 +44,7 @@ def with_model_of(config: Config, trained: Config) -> Config:
     tree, own = dump(config), dump(trained)
     tree |= {key: own[key] for key in OF_THE_MODEL}
     tree["data"] |= {name: own["data"][name] for name in OF_THE_GRAPH}
-    tree["task"]["positive"] = config.task.positive
+    tree["task"] |= {"positive": config.task.positive, "threshold": config.task.threshold}
     tree["train"] = own["train"] | {key: tree["train"][key] for key in ("device", "workers")}
     tree["train"] |= {"inductive": False, "init_from": None}
     if config.export.all_edges == "auto":
@@ -59,7 +60,7 @@ def shaped_like(config: Config, trained: Config) -> Config:
             f"{config.task.kind}.\nTo build on its embeddings, give them as a node table instead."
         )
     tree, own = dump(config), dump(trained)
-    for key in ("model", "encodings", "samples"):
+    for key in ("features", "model", "encodings", "samples"):
         tree[key] = own[key] | changed(getattr(config, key))
     if config.loader.fanout == "auto":
         tree["loader"]["fanout"] = own["loader"]["fanout"]

@@ -46,9 +46,9 @@ class Nodes(Table):
     feature_files: Paths = Field(default_factory=list)
     """More features: `.npy` or sparse `.npz` with a row for each of the table's, or JSON by id."""
     text_model: Name | None = None
-    """A sentence-transformers model, by name or absolute path. By default words are hashed."""
+    """A sentence-transformers model, by name or absolute path. By default words are counted."""
     text_width: int = Field(2048, ge=1, le=65536)
-    """The features into which a text column's words are hashed."""
+    """The features into which a text column's words are hashed, if it is given."""
     scaling: Literal["standard", "l1", "none"] = "standard"
     """`standard` fits a scaling, `l1` divides each vector by its sum, `none` keeps the values."""
     precision: Literal["float32", "float16"] = "float32"

@@ -18,6 +18,7 @@ EncodingKind = Annotated[str, one_of(lambda: ["hops", *ENCODINGS])]
 
 MAX_FANOUT = 1024
 MAX_NEAR = 64
+USUAL_K = 16
 
 
 def _check_fanout(fanout: int) -> int:
@@ -38,6 +39,17 @@ class Task(Section):
     positive: str | None = None
     """Of two classes, the one that `probability` and `average_precision` are about. By default
     the rarer. Changing it trains nothing again."""
+    baselines: bool = True
+    """Whether the run is set beside [simple methods](baselines.md), and not only a trivial one."""
+    blend: bool | Auto = "auto"
+    """Whether those are blended into the predictions, as far as validation supports it. By default
+    for TransGNN, unless `model.order` or `task.custom` is given."""
+    calibrate: bool | Auto = "auto"
+    """Whether validation calibrates the probabilities and chooses the threshold. By default unless
+    `task.custom` is given."""
+    threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """The probability from which the positive class, or one of several labels, is predicted,
+    instead of the chosen one. Changing these four trains nothing again."""
     log_scale: bool = False
     """Whether regression learns, and is scored on, log(1 + label). Predictions keep the unit."""
     val_share: Share = 0.05
@@ -64,8 +76,9 @@ class Task(Section):
 
 
 class Samples(Section):
-    k: int = Field(16, ge=0, le=1024)
-    """Semantic samples for each node. With 0, a Transformer layer sees the node alone."""
+    k: Annotated[int, Field(ge=0, le=1024)] | Auto = "auto"
+    """Semantic samples for each node. With 0, a Transformer layer sees the node alone. `auto` is
+    16, or no search where a [trial](models.md#skipping-the-search) shows that it would not pay."""
     near: Annotated[int, Field(ge=0, le=MAX_NEAR)] | Auto = "auto"
     """How many of the k that the model reads are the graph's nearest nodes instead. By default
     half, for TransGNN on labels and up to 50,000 nodes, unless `model.order` is given."""
@@ -86,6 +99,11 @@ class Samples(Section):
     """How later Transformer layers choose new samples from the learned states."""
     walk_length: int = Field(8, ge=1, le=256)
     """Steps of the `walk` update."""
+
+    @property
+    def count(self) -> int:
+        """`k`, where there is a search."""
+        return USUAL_K if self.k == "auto" else self.k
 
 
 class Encodings(Section):
@@ -159,12 +177,17 @@ class Train(Section):
     """The most passes over the training nodes or edges."""
     patience: Positive | Auto = "auto"
     """Training stops after this many epochs without a better validation score."""
+    monitor: Literal["usual", "average_precision"] | Auto = "auto"
+    """What picks the epoch for two classes: the `usual` ROC AUC, or the rarer class's
+    `average_precision`. `auto` takes that where the class is under a tenth."""
     lr: Annotated[float, Field(gt=0)] | Auto = "auto"
     """Adam's learning rate."""
     id_lr: Annotated[float, Field(gt=0)] | Auto = "auto"
     """The learning rate of the id embeddings' Adagrad."""
     weight_decay: Amount | Auto = "auto"
     """The L2 penalty."""
+    average: Positive | Auto = "auto"
+    """The steps over which the weights that are validated and kept are a moving average."""
     consistency: Amount | Auto = "auto"
     """Weight of the loss that makes two noisy predictions for an unlabelled node agree."""
     detach_last: bool | Auto = "auto"

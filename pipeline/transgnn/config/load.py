@@ -18,7 +18,7 @@ from transgnn.config.baseline import add_baseline
 from transgnn.config.parsing import parse
 from transgnn.config.schema import Config
 from transgnn.config.section import IsPath, Section, dump
-from transgnn.config.stored import is_run_folder, own_output, reopen
+from transgnn.config.stored import is_run_folder, own_output, reopen, reopen_search
 from transgnn.errors import InputError, suggestion
 from transgnn.monitor.progress import say
 
@@ -52,6 +52,8 @@ def load_over(defaults: Mapping[str, Any], source: Source, overrides: Sequence[s
         tree = copy.deepcopy(dict(source or {}))
     else:
         tree, origin, is_stored = _read(os.fspath(source), "output" in overridden)
+    if is_stored and "samples.k" in overridden:
+        reopen_search(tree)
     for override in overrides:
         _override(tree, override)
     _anchor_paths(tree, Config, str(Path.cwd()))

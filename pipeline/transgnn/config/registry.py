@@ -52,15 +52,23 @@ class TaskEntry:
     labels: Literal["class", "flags", "number"] | None = None
     bipartite: bool = False  # sources and targets are nodes of two types
     test_share: float = 0.1  # of the edges, by default
+    blend: str | None = None  # the function that sets it beside simple methods: `baselines.job`
 
+
+LABELS, PAIRS = ".baselines.labels.stage:blend", ".baselines.edges.links:blend"
+ITEMS = ".baselines.edges.items:blend"
 
 TASKS = {
-    "classification": TaskEntry(".tasks.classification:Classification", NODES, "class"),
-    "multilabel": TaskEntry(".tasks.multilabel:Multilabel", NODES, "flags"),
-    "regression": TaskEntry(".tasks.regression:Regression", NODES, "number"),
-    "link": TaskEntry(".tasks.link:Link", LINKS),
-    "recommendation": TaskEntry(".tasks.recommendation:Recommendation", LINKS, bipartite=True),
-    "embedding": TaskEntry(".tasks.link:Link", LINKS, test_share=0.0),
+    "classification": TaskEntry(
+        ".tasks.classification:Classification", NODES, "class", blend=LABELS
+    ),
+    "multilabel": TaskEntry(".tasks.multilabel:Multilabel", NODES, "flags", blend=LABELS),
+    "regression": TaskEntry(".tasks.regression:Regression", NODES, "number", blend=LABELS),
+    "link": TaskEntry(".tasks.link:Link", LINKS, blend=PAIRS),
+    "recommendation": TaskEntry(
+        ".tasks.recommendation:Recommendation", LINKS, bipartite=True, blend=ITEMS
+    ),
+    "embedding": TaskEntry(".tasks.link:Link", LINKS, test_share=0.0, blend=PAIRS),
 }
 
 
@@ -149,4 +157,5 @@ COLUMNS = {
     "text": ColumnEntry(".ingest.columns.kinds.text:Text"),
     "sentence": ColumnEntry(".ingest.columns.kinds.sentence:Sentence", form_of="text"),
     "sparse": ColumnEntry(".ingest.columns.kinds.sparse:Sparse", form_of="vector"),
+    "words": ColumnEntry(".ingest.columns.kinds.words:Words", form_of="text"),
 }

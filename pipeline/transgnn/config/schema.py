@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from transgnn.config.cluster import Cluster
 from transgnn.config.data import Data
+from transgnn.config.features import Features
 from transgnn.config.learning import Encodings, Export, Loader, Model, Samples, Task, Train
 from transgnn.config.memory import Memory
 from transgnn.config.section import Location, Section
@@ -25,6 +26,7 @@ class Config(Section):
     """Seeds the split, the weights and the batches."""
     data: Data
     task: Task = Task()
+    features: Features = Features()
     samples: Samples = Samples()
     encodings: Encodings = Encodings()
     model: Model = Model()
@@ -38,11 +40,9 @@ class Config(Section):
     @model_validator(mode="before")
     @classmethod
     def _choose_task(cls, tree: Any) -> Any:
-        task, data = tree.get("task", {}), tree.get("data")
+        task, data, tables = tree.get("task", {}), tree.get("data"), _node_tables(tree)
         if not (isinstance(task, dict) and isinstance(data, dict)):
             return tree
-        nodes = data.get("nodes") or []
-        tables = [x for x in (nodes if isinstance(nodes, list) else [nodes]) if isinstance(x, dict)]
         # Whether a data set has labels shows when it is read.
         if task.get("kind", "auto") != "auto" or data.get("path"):
             return tree
@@ -50,6 +50,26 @@ class Config(Section):
         if any(table.get("format") == "lists" for table in tables):
             kind = "multilabel"
         return tree | {"task": task | {"kind": kind}}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _choose_text(cls, tree: Any) -> Any:
+        features = tree.get("features", {})
+        if not isinstance(features, dict) or features.get("text", "auto") != "auto":
+            return tree
+        is_given = any("text_width" in table for table in _node_tables(tree))
+        return tree | {"features": features | {"text": "hashed" if is_given else "words"}}
+
+    @model_validator(mode="after")
+    def _keep_labels_out_of_refreshes(self) -> "Config":
+        is_refreshed = self.model.sample_states == "stored"
+        is_refreshed |= self.samples.update in ("walk", "message")
+        if self.features.labels is True and is_refreshed:
+            raise ValueError(
+                "features.labels would reach a node's own label through stored states or updated "
+                "samples.\nSet it to false, or model.sample_states=fresh and samples.update=none"
+            )
+        return self
 
     @model_validator(mode="after")
     def _give_the_bypass_its_samples(self) -> "Config":
@@ -74,6 +94,8 @@ class Config(Section):
                 "train.consistency": self.train.consistency not in ("auto", 0),
                 "samples.near": self.samples.near not in ("auto", 0),
                 "model.bypass": self.model.bypass not in ("auto", False),
+                "features.labels": self.features.labels is True,
+                "task.threshold": task.threshold is not None,
                 "task.class_weights": task.class_weights != "none",
                 "data.directed": data.directed and task.entry.bipartite,
             }
@@ -111,9 +133,13 @@ class Config(Section):
                     f"model.order={model.order} has {wanted} GNN layers, but loader.fanout has "
                     f"{len(fanout)} entries.\nGive one entry for each G"
                 )
-        if self.samples.near != "auto" and self.samples.near > self.samples.k:
+        if self.task.blend is True and not self.task.baselines:
             raise ValueError(
-                f"samples.near={self.samples.near} is more than samples.k={self.samples.k}, of "
+                "task.blend needs the baselines.\nSet task.baselines=true, or task.blend=false"
+            )
+        if self.samples.near != "auto" and self.samples.near > (k := self.samples.count):
+            raise ValueError(
+                f"samples.near={self.samples.near} is more than samples.k={k}, of "
                 "which it is a part.\nLower samples.near, or raise samples.k"
             )
         if model.id_embeddings is True and self.train.inductive:
@@ -132,3 +158,9 @@ class Config(Section):
                 "Set cluster.address=local, or train.workers=1"
             )
         return self
+
+
+def _node_tables(tree: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return those of a config that is not checked yet."""
+    nodes = data.get("nodes") if isinstance(data := tree.get("data"), dict) else None
+    return [x for x in (nodes if isinstance(nodes, list) else [nodes]) if isinstance(x, dict)]

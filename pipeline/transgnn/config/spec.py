@@ -23,6 +23,7 @@ class TaskSpec:
     temperature: float
     item_length: float | None  # None until validation has chosen it
     k: int
+    monitor: str  # `train.monitor`
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class TrainSpec:
     lr: float
     id_lr: float
     weight_decay: float
+    average: int
     consistency: float
     detach_last: bool
     refresh_share: float
@@ -116,3 +118,7 @@ class RunSpec:
     hop_counts: int  # that the Transformer layers tell apart; 0 without that encoding
     max_hops: int
     needs: frozenset[str]  # the kinds of artifact that the model reads
+
+    @property
+    def reads_labels(self) -> bool:
+        return "known" in self.needs

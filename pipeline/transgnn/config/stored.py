@@ -12,7 +12,7 @@ from transgnn.errors import InputError
 from transgnn.storage.folder import Folder
 
 # Of these settings, a run fills in those that are `auto`.
-CHOSEN = re.compile(r"\b(samples|encodings|model|loader|train)\.(?!backend)([a-z_]+)")
+CHOSEN = re.compile(r"\b(features|samples|encodings|model|loader|train)\.(?!backend)([a-z_]+)")
 
 
 def is_run_folder(url: str) -> bool:
@@ -35,6 +35,14 @@ def own_output(named: Any, folder: str) -> Any:
             f"To go on with that run, give {folder} as the config. Otherwise pass output=FOLDER."
         )
     return named
+
+
+def reopen_search(tree: dict[str, Any]) -> None:
+    """Give the default model its Transformer layer again, if the run skipped the search."""
+    samples, model = tree["samples"], tree["model"]
+    are_groups = isinstance(samples, dict) and isinstance(model, dict)
+    if are_groups and (str(samples["k"]), model["order"]) == ("0", "none"):
+        samples["near"] = model["order"] = "auto"
 
 
 def reopen(tree: dict[str, Any], error: ValidationError, overrides: Sequence[str]) -> str | None:

@@ -7,6 +7,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from transgnn.config.section import Section
 
 SEARCHABLE = (
+    "features.labels",
+    "features.structural",
     "samples",
     "encodings",
     "model",
@@ -53,7 +55,8 @@ class Tune(Section):
     space: Annotated[dict[str, list[Any] | Range], BeforeValidator(_checked)] = Field(
         default_factory=dict
     )
-    """For each setting to search, a list of choices or `{low: 0.001, high: 0.1, log: true}`."""
+    """For each setting to search, a list of choices or `{low: 0.001, high: 0.1, log: true}`.
+    By default [the few that matter most](cluster.md#tuning)."""
     trials: int = Field(16, ge=1, le=10_000)
     """How many configs to try. A space that holds fewer is tried whole."""
     grace_epochs: int = Field(10, ge=1)

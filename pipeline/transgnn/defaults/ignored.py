@@ -24,6 +24,8 @@ def _rules(config: Config, spec: RunSpec) -> Iterator[tuple[object, str, str]]:
     by_task, kinds = f"with task.kind={task.kind}", {layer.kind for layer in spec.layers}
     yield not data.path, "without data.path", _keys("data", "format", "dataset", "options", "split")
     yield task.entry.labels, by_task, _keys("task", *OF_EDGE_TASKS) + " export.all_edges"
+    yield not task.entry.labels, by_task, "task.calibrate train.monitor"
+    yield not task.entry.blend, by_task, _keys("task", "blend", "calibrate", "threshold")
     yield not task.entry.bipartite, by_task, "task.item_length"
     yield task.entry.labels == "number", by_task, "task.class_weights"
     yield any(x.val for x in data.edges), "beside data.edges.val", "task.val_share"

@@ -4,7 +4,7 @@ import math
 
 from transgnn.config.schema import Config
 from transgnn.defaults.shared import EVERY_SAMPLE, GraphStats, Values
-from transgnn.graph.features import redundancy
+from transgnn.graph.features import WIDE, redundancy
 from transgnn.graph.split import Split
 from transgnn.graph.store import Graph
 
@@ -21,10 +21,11 @@ def measure(config: Config, graph: Graph) -> GraphStats:
 
 def values(config: Config, stats: GraphStats) -> Values:
     size = 2 ** round(math.log2(max(stats.num_train / 24, 256)))
-    has_ids = config.task.entry.bipartite or not stats.num_features
+    has_ids = config.task.entry.bipartite or not (stats.num_features and stats.features_suffice)
     reads_all = {"loader.fanout": [-1, -1], **EVERY_SAMPLE}
     return {
         "task.temperature": round(0.75 / math.log(max(0.5 / max(stats.density, 1e-15), 5)), 2),
+        "features.structural": has_ids and 0 < stats.num_features <= WIDE,
         "samples.update": "message" if has_ids else "none",
         "encodings.kinds": [],
         "model.gnn": "lightgcn",
@@ -34,7 +35,7 @@ def values(config: Config, stats: GraphStats) -> Values:
         "model.input_dropout": round(0.5 * redundancy(stats.num_features), 1),
         "loader.batch_size": min(size, MAX_BATCH),
         "train.epochs": 100,
-        "train.patience": 10 if stats.is_small else 3,
+        "train.patience": round(3 + 7 * stats.smallness**4),  # an epoch soon takes minutes
         "train.lr": 0.0003 if has_ids else 0.003,
         "train.id_lr": 0.3,
         "export.all_edges": config.task.kind == "embedding",

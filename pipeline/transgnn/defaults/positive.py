@@ -26,3 +26,12 @@ def positive_class(config: Config, facts: GraphFacts, rarer: int) -> int:
     raise InputError(
         f'task.positive: no node has the class "{wanted}".\n{suggestion(wanted, names)}'
     )
+
+
+def require_threshold(config: Config, facts: GraphFacts) -> None:
+    is_suited = has_two_classes(config, facts) or config.task.entry.labels == "flags"
+    if config.task.threshold and not is_suited:
+        raise InputError(
+            "task.threshold is for two classes, or for task.kind=multilabel.\n"
+            "Remove it, as with task.threshold=null."
+        )

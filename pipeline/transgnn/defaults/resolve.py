@@ -10,7 +10,7 @@ from transgnn.config.schema import Config
 from transgnn.config.section import Section, dump
 from transgnn.config.spec import LoaderSpec, ModelSpec, RunSpec, SamplesSpec, TaskSpec, TrainSpec
 from transgnn.defaults.ignored import unread
-from transgnn.defaults.shared import ALWAYS, LARGE, SMALL, GraphStats, Values
+from transgnn.defaults.shared import ALWAYS, DRAWN, GraphStats, Values, by_size, is_default_model
 from transgnn.graph.store import Graph
 from transgnn.loader.reach import refresh_rows, training_rows
 from transgnn.models import transgnn
@@ -25,17 +25,22 @@ def measure(config: Config, graph: Graph) -> GraphStats:
 
 def resolve(config: Config, stats: GraphStats) -> Config:
     """Return `config` with no `auto` left in what is learned. Say what has no effect."""
-    resolved = _resolved(config, stats)
+    resolved = quietly_resolved(config, stats)
     if not config.trained:
         _mention_ignored(config, resolved, stats)
         _mention_left_out(config, stats)
     return resolved
 
 
-def _resolved(config: Config, stats: GraphStats) -> Config:
-    config = _fill(config, _values(config, stats))
-    is_open = "auto" in (config.model.sample_states, config.loader.draw)
-    return _cheapest_samples(config, stats) if is_open else config
+def quietly_resolved(config: Config, stats: GraphStats) -> Config:
+    values = _values(config, stats)
+    unrefreshed = {key: values.pop(key) for key in ("features.labels", "train.average")}
+    config = _fill(config, values)
+    if "auto" in (config.model.sample_states, config.loader.draw):
+        config = _cheapest_samples(config, stats)
+    # A refresh would bring a node's own label back to it, and reads the latest weights.
+    is_refreshed = config.model.sample_states == "stored" or config.samples.update != "none"
+    return _fill(config, ALWAYS if is_refreshed else unrefreshed)
 
 
 def _mention_ignored(config: Config, resolved: Config, stats: GraphStats) -> None:
@@ -43,7 +48,7 @@ def _mention_ignored(config: Config, resolved: Config, stats: GraphStats) -> Non
     reasons = unread(resolved, spec_of(resolved, stats.num_nodes))
     plain = _without(config, *reasons)
     chosen = _without(config, *(key for key in reasons if attrgetter(key)(plain) == "auto"))
-    forms, keys = (config, plain, _resolved(chosen, stats)), defaultdict(list)
+    forms, keys = (config, plain, quietly_resolved(chosen, stats)), defaultdict(list)
     for key, reason in reasons.items():
         given, default, found = map(attrgetter(key), forms)
         if given not in (default, found if default == "auto" else default):
@@ -54,9 +59,10 @@ def _mention_ignored(config: Config, resolved: Config, stats: GraphStats) -> Non
 
 def _mention_left_out(config: Config, stats: GraphStats) -> None:
     values, usual = _values(config, stats), _values(_without(config, "model.order"), stats)
-    keys = [key for key in ("model.bypass", "samples.near") if attrgetter(key)(config) == "auto"]
+    added = ("model.bypass", "samples.near", "features.labels", "task.blend")
+    keys = [key for key in added if attrgetter(key)(config) == "auto"]
     if left := [f"{key}={str(usual[key]).lower()}" for key in keys if usual[key] != values[key]]:
-        warn(f"a given model.order leaves out {' and '.join(left)}, which the default model has.")
+        warn(f"a given model.order leaves out {', '.join(left)}, which the default model has.")
 
 
 def _without(config: Config, *keys: str) -> Config:
@@ -70,7 +76,12 @@ def _without(config: Config, *keys: str) -> Config:
 
 
 def _values(config: Config, stats: GraphStats) -> Values:
-    values: Values = ALWAYS | (SMALL if stats.is_small else LARGE)
+    values: Values = ALWAYS | by_size(stats)
+    task = config.task
+    blends = task.baselines and not task.custom and task.kind != "embedding"
+    is_default = is_default_model(config) if task.entry.labels else config.model.kind == "transgnn"
+    values["task.blend"] = blends and is_default
+    values["task.calibrate"] = bool(task.entry.labels) and not task.custom
     values |= load(config.task.entry.level.defaults).values(config, stats)
     values["model.hidden"] += -values["model.hidden"] % config.model.heads
     if config.model.kind == "transgnn" and config.model.order.isupper():
@@ -92,10 +103,12 @@ def _cheapest_samples(config: Config, stats: GraphStats) -> Config:
 
     Stored states do, but only where an epoch is long enough to pay for their refresh.
     """
-    fresh = _fill(config, {"model.sample_states": "fresh", "loader.draw": 4})
-    if config.model.bypass == "samples":  # it reads the samples' features
+    fresh = _fill(config, {"model.sample_states": "fresh", "loader.draw": DRAWN})
+    if config.model.bypass == "samples" or config.features.labels is True:  # neither is stored
         return fresh
-    stored = _fill(config, {"model.sample_states": "stored", "loader.draw": 4})
+    if not stats.searches:
+        return fresh
+    stored = _fill(config, {"model.sample_states": "stored", "loader.draw": DRAWN})
     spec = spec_of(stored, stats.num_nodes)
     epoch = training_rows(spec, stats.num_nodes, stats.num_train)
     if refresh_rows(spec, stats.num_nodes) > config.train.refresh_share * epoch:
@@ -115,12 +128,14 @@ def spec_of(config: Config, num_nodes: int, positive: int = 1) -> RunSpec:
         BRANCHES.get(config.model.bypass),
     )
     kinds = set(encodings.kinds) if model.kind == "transgnn" else set()
+    extra = {"known": config.features.labels, "structural": config.features.structural}
     return RunSpec(
         seed=config.seed,
         task=_copied(
             TaskSpec,
             task,
             positive=positive,
+            monitor=config.train.monitor,
             negatives=task.negatives * task.entry.level.negatives,
             temperature=1.0 if task.temperature == "auto" else task.temperature,
             item_length=None if task.item_length == "auto" else task.item_length,
@@ -139,10 +154,11 @@ def spec_of(config: Config, num_nodes: int, positive: int = 1) -> RunSpec:
         },
         hop_counts=(encodings.max_hops + 2) * ("hops" in kinds),
         max_hops=encodings.max_hops,
-        needs=transgnn.artifacts(model, layers, kinds, branch),
+        needs=transgnn.artifacts(model, layers, kinds, branch)
+        | {x for x in extra if extra[x] is True},
     )
 
 
 def _copied(form: type[Spec], section: Section, **instead: Any) -> Spec:
     names = (field.name for field in fields(form))  # type: ignore[arg-type]
-    return form(**{name: getattr(section, name) for name in names} | instead)
+    return form(**{name: getattr(section, name) for name in names if name not in instead} | instead)

@@ -24,6 +24,7 @@ class FeatureColumn(BaseModel):
     fill: list[float] = []  # what stands for an empty cell, after taming and before scaling
     taming: list[float] = []  # centre and unit: x becomes asinh((x - centre) / unit)
     values: list[str] = []  # of a category or list; one more feature stands for all others
+    rarity: list[float] = []  # of words: the weight of each feature
     bounds: list[float] = []  # the least and greatest scaled value that the fit saw
 
     @model_serializer(mode="wrap")

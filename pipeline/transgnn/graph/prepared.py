@@ -2,7 +2,8 @@
 
 | Artifact | Arrays |
 |---|---|
-| structural | `features`, float32 [nodes, width], for a graph that has none |
+| structural | `features`, float32 [nodes, width], after the graph's own, if it has any |
+| known | `labels`, as the store's, but only those that may be read; the `nodes` that have one |
 | samples | `samples`, int32 [nodes, k], best first and -1 where short; `scores`, float32 |
 | samples, with `samples.near` | `samples` alone, near nodes first; the part `search` is the above |
 | hops | `hops`, uint8 [nodes, k]; `exact`, uint16 [nodes], how many of a row are not just bounds |

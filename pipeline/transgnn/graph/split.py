@@ -20,6 +20,13 @@ def is_labelled(labels: np.ndarray) -> np.ndarray:
     return (labels if labels.ndim == 1 else labels[:, 0]) >= 0
 
 
+def blanked(labels: np.ndarray, where: np.ndarray) -> np.ndarray:
+    """Return a copy in which those rows have no label."""
+    labels = np.array(labels)
+    labels[where] = np.nan if labels.dtype.kind == "f" else -1
+    return labels
+
+
 def labelled_nodes(labels: np.ndarray, split: np.ndarray, part: Split) -> np.ndarray:
     return np.flatnonzero((split == part) & is_labelled(labels))
 

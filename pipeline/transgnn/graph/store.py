@@ -16,6 +16,7 @@ depends on the order of the user's rows.
 | labels | int32 class or -1; float64 value or NaN; int8 [nodes, classes] of 0/1, or rows of -1 |
 | split | int8: a `Split`; only if the user gave one |
 | val_edges, test_edges | int32 [edges, 2], sorted: those held out, if the task is on edges |
+| latest_edges | int32 [up to 2M, 2]: with times, for recommendation; of any part, the last first |
 | all_ptr, all_indices, ... | then also the arrays of the adjacency, with those edges |
 
 The manifest's facts are a `GraphFacts`.
@@ -86,6 +87,13 @@ class Adjacency:
 
     ptr: np.ndarray
     indices: np.ndarray
+
+    @staticmethod
+    def of_pairs(edges: np.ndarray, nodes: np.ndarray) -> "Adjacency":
+        """Return the rows of `nodes` in a sorted list of edges."""
+        starts, stops = (np.searchsorted(edges[:, 0], nodes, side) for side in ("left", "right"))
+        ptr = np.append(0, (stops - starts).cumsum())
+        return Adjacency(ptr, entries(edges[:, 1], starts, stops))
 
     @property
     def num_nodes(self) -> int:

@@ -11,15 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from transgnn.baselines.labels.blended import Blended
 from transgnn.execution.executor import Executor
 from transgnn.execution.shards import map_shards, ranges
 from transgnn.graph.split import Split
 from transgnn.graph.store import Graph
 from transgnn.models.model import Model, SavedModel
+from transgnn.storage.artifact import Artifact
 from transgnn.storage.folder import Folder
 from transgnn.storage.spread import spread
 from transgnn.tasks.kinds import level_of
-from transgnn.tasks.task import NodeTask
 
 GROUP_VALUES = 2**22  # numbers in a row group
 # Learned numbers do not compress.
@@ -35,6 +36,7 @@ class Export:
     saved: SavedModel
     outputs: Folder
     item_length: float = 0.0
+    blend: Artifact | None = None
 
     @property
     def x(self) -> np.ndarray:
@@ -67,8 +69,8 @@ class Export:
 
         def predictions(rows: slice) -> dict[str, Any]:
             model = _loaded(self.saved)
-            assert isinstance(model.task, NodeTask)
-            made = model.task.predictions(model.outputs(embeddings[rows]))
+            blended, nodes = Blended.of(self.outputs, self.blend), np.arange(rows.start, rows.stop)
+            made = model.node_task.predictions(blended.outputs(model, nodes))
             return {**named(rows), **made, "split": SPLIT_NAMES.take(self._split(rows))}
 
         def named(rows: slice) -> dict[str, Any]:

@@ -8,6 +8,7 @@
 | items-START.faiss | the same items with their lengths, if `task.item_length` is not 0 |
 | ptr, indices | for a task on edges, each source's known targets, as CSR |
 | test_edges | those among them that the user gave for the test, and so may be recommended |
+| blend.safetensors | what `blend_files` adds to the scores, with the weights in index.json |
 """
 
 from functools import partial
@@ -17,13 +18,18 @@ import faiss
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from safetensors.numpy import save
 
+from transgnn.baselines.edges.history import History
+from transgnn.baselines.edges.item_methods import fit_chains
+from transgnn.baselines.edges.scorers import to_arrays
 from transgnn.execution.executor import Executor, side_by_side
 from transgnn.execution.shards import ranges
 from transgnn.graph.split import Split
+from transgnn.infer.blend_files import FILE
 from transgnn.infer.export import Export
 from transgnn.kernels.rows import unit_rows
-from transgnn.storage.artifact import FORMATS
+from transgnn.storage.artifact import FORMATS, Facts
 from transgnn.storage.checksums import all_checksums
 from transgnn.storage.folder import Folder
 
@@ -38,6 +44,9 @@ def write_index(export: Export, offers_test: bool, executor: Executor, folder: F
     work = partial(_write_part, export, folder)
     left = [x for some in parts for x in some if not folder.exists(f"part-{x.start}.faiss")]
     list(side_by_side(executor, "export", work, left))
+    chosen = export.blend and graph.facts.held_out is not None and export.blend.facts["chosen"]
+    if chosen and (chosen["shares"] or graph.facts.bipartite):
+        executor.call("export", partial(_write_blend, export, chosen, offers_test, folder))
     if not folder.exists("ids.parquet"):
         executor.call("export", partial(_write_nodes, export, offers_test, folder))
     types = [
@@ -46,7 +55,8 @@ def write_index(export: Export, offers_test: bool, executor: Executor, folder: F
     ]
     task = {"task": spec.task.kind, "bipartite": graph.facts.bipartite}
     files = [name for name in folder.names() if name != "index.json"]
-    facts = {"types": types, "checksums": all_checksums(folder, files)}
+    facts: Facts = {"types": types, "checksums": all_checksums(folder, files)}
+    facts |= {"weights": chosen["weights"]} if chosen and FILE in files else {}
     folder.write_json("index.json", {"format": FORMATS["index"], **task, **facts})
 
 
@@ -59,6 +69,19 @@ def _write_part(export: Export, folder: Folder, nodes: range) -> None:
         index = faiss.IndexFlatIP(x.shape[1])
         index.add(rows)
         folder.write_bytes(f"{name}-{nodes.start}.faiss", faiss.serialize_index(index).data)
+
+
+def _write_blend(export: Export, chosen: Facts, offers_test: bool, folder: Folder) -> None:
+    """The methods learn again, from every edge that `recommend` takes as known."""
+    graph, chains = export.saved.prepared.graph.by_rows, {}
+    if graph.facts.bipartite:
+        history = History(graph, val := graph.held_out(Split.VAL))
+        if graph.facts.reads_held_out or not offers_test:
+            history = History(graph.with_all_edges(), val[:0])
+        used = set().union(*chosen["weights"])
+        chains = fit_chains(history, {k: x for k, x in chosen["settings"].items() if k in used})
+    degrees = np.diff(graph.incoming.ptr[:]).astype(np.int32)
+    folder.write_bytes(FILE, save(to_arrays(chains) | {"degrees": degrees}))
 
 
 def _copy(array: np.ndarray, count: int, folder: Folder, name: str) -> None:

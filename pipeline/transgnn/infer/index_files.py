@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from safetensors.numpy import load_file
 
 from transgnn.errors import InputError
 from transgnn.execution.faiss_build import require_one_faiss
@@ -36,6 +37,7 @@ class IndexFiles:
             check_format("index", facts["format"], self._folder)
             self.types: list[dict[str, Any]] = facts["types"]
             self.is_bipartite: bool = facts.get("bipartite", facts["task"] == "recommendation")
+            self.weights = facts.get("weights")  # of a blend
             self._checksums = facts.get("checksums", {})  # the first release recorded none
             self._names = set(self._checksums or (*self._stamps, *_recorded_names(top)))
             self._lengths = {
@@ -57,6 +59,9 @@ class IndexFiles:
 
     def array(self, name: str) -> np.ndarray:
         return self._open(f"{name}.npy", lambda _: self._folder.array(name))
+
+    def arrays(self, name: str) -> dict[str, np.ndarray]:
+        return self._open(name, load_file)
 
     def part(self, name: str, start: int) -> Any:
         def read(path: Path) -> Any:

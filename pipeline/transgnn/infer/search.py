@@ -131,11 +131,12 @@ class _Index:
         queries = np.stack(
             [parts[s].reconstruct(x - s) for x, s in zip(nodes, starts.tolist(), strict=True)]
         )
+        if is_new and self.files.weights:
+            return self._blended(nodes, queries, targets)
         known = [np.append(self._known(node) if is_new else [], node) for node in nodes]
         best = [(np.empty(0, np.int64), np.empty(0, np.float32)) for _ in nodes]
         for start in (start for target in targets for start in target["parts"]):
-            has_lengths = is_new and self.files.has(f"items-{start}.faiss")
-            part = self.files.part("items" if has_lengths else "part", start)
+            part = self._part(start, is_new)
             scores, rows = part.search(queries, min(self.k + max(map(len, known)), part.ntotal))
             for at, (found, top) in enumerate(best):
                 kept = (rows[at] >= 0) & ~np.isin(start + rows[at], known[at])
@@ -146,6 +147,31 @@ class _Index:
                 order = np.lexsort((found, -top))[: self.k]
                 best[at] = found[order], top[order]
         return dict(zip(nodes, best, strict=True))
+
+    def _part(self, start: int, is_new: bool) -> Any:
+        has_lengths = is_new and self.files.has(f"items-{start}.faiss")
+        return self.files.part("items" if has_lengths else "part", start)
+
+    def _blended(
+        self, nodes: list[int], queries: np.ndarray, targets: list[Any]
+    ) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        from transgnn.baselines.edges.scorers import SCORES_AT_ONCE
+        from transgnn.infer.blend_files import FILE, Blender
+
+        span, found = range(targets[0]["start"], targets[-1]["stop"]), {}
+        blender = Blender(self.files.weights, self.files.arrays(FILE), span, self._known)
+        parts = [self._part(start, True) for target in targets for start in target["parts"]]
+        for first in range(0, len(nodes), size := max(4 * SCORES_AT_ONCE // len(span), 1)):
+            some = slice(first, first + size)
+            network = np.hstack([queries[some] @ x.reconstruct_n(0, x.ntotal).T for x in parts])
+            for node, scores in zip(nodes[some], blender.scores(nodes[some], network), strict=True):
+                known = np.append(self._known(node), [node] * (node in span)).astype(int)
+                scores[known - span.start] = -np.inf
+                least = np.partition(scores, at := max(len(span) - self.k, 0))[at]
+                top = np.flatnonzero((scores >= least) & (scores > -np.inf))
+                top = top[np.argsort(-scores[top], kind="stable")[: self.k]]
+                found[node] = span.start + top, scores[top]
+        return found
 
     def _known(self, node: int) -> np.ndarray:
         ptr, indices, tested = map(self.files.array, ("ptr", "indices", "test_edges"))

@@ -57,6 +57,10 @@ def _treatment(column: FeatureColumn) -> str:
     return shown.format(kind=column.kind, width=column.width, values=values) + tamed
 
 
+def _kind(column: FeatureColumn) -> str:
+    return transform_class(column.kind).listed_as or column.kind
+
+
 def describe(graph: Graph, stored: Facts, seed: int) -> dict[str, Any]:
     """Return what `transgnn check` prints. Degrees count the held-out edges too."""
     facts, whole = graph.facts, graph.with_all_edges() if graph.facts.held_out else graph
@@ -79,7 +83,7 @@ def describe(graph: Graph, stored: Facts, seed: int) -> dict[str, Any]:
         "classes": {str(x): int(n) for x, n in zip(facts.classes, counts, strict=False)},
         "split": {part.name.lower(): graph.count(part, seed) for part in Split if part},
         "columns": [
-            {"name": x.name, "node_type": x.node_type, "kind": x.kind, "features": x.width}
+            {"name": x.name, "node_type": x.node_type, "kind": _kind(x), "features": x.width}
             for x in facts.columns
         ],
         "left_out": _left_out(stored),

@@ -4,19 +4,20 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from transgnn.config.baseline import off_baseline
+from transgnn.config.baseline import BASELINE, off_baseline
 from transgnn.config.data import Nodes
 from transgnn.config.schema import Config
 from transgnn.config.section import changed
 from transgnn.execution.budget import host_budget
 from transgnn.execution.executor import Executor
 from transgnn.graph.store import Graph, GraphFacts
+from transgnn.ingest.columns.kinds.words import UNHASHED
 from transgnn.ingest.columns.leaks import leaking_columns
 from transgnn.ingest.columns.sentences import embed, write_texts
 from transgnn.ingest.datasets.finding import find_format
 from transgnn.ingest.describe import UNDERSTOOD, summary
 from transgnn.ingest.edges.files import PARTS, find_edge_files, open_edges
-from transgnn.ingest.edges.holdout import shares
+from transgnn.ingest.edges.holdout import keeps_latest, shares
 from transgnn.ingest.edges.reading import open_edge_tables, read_edges
 from transgnn.ingest.edges.structure import write_structure
 from transgnn.ingest.follow_ups import add_lost_ids, lacks_ids, with_any_ids
@@ -59,6 +60,7 @@ def ingest(
 
     With `trained`, the facts of a model's own graph, columns and types are treated as they were.
     """
+    config = _with_words(config)
     with watching() as watch:
         settings = _settings(config, trained)
     known = True
@@ -89,6 +91,17 @@ def ingest(
             f"data.nodes.kinds.{name}=skip."
         )
     return artifact
+
+
+def _with_words(config: Config) -> Config:
+    """A column's transform sees only its table's settings, so those carry `features.text`."""
+    if config.features.text == "hashed":
+        return config
+    usual, unhashed = BASELINE["data.nodes.text_width"], {"text_width": UNHASHED}
+    nodes = [
+        x.model_copy(update=unhashed) if x.text_width == usual else x for x in config.data.nodes
+    ]
+    return config.model_copy(update={"data": config.data.model_copy(update={"nodes": nodes})})
 
 
 def check_inputs(config: Config) -> None:
@@ -135,6 +148,7 @@ def _settings(config: Config, trained: GraphFacts | None) -> dict[str, Any]:
     }
     if not config.task.entry.labels:
         settings["shares"] = shares(config)
+        settings |= {"latest": True} if keeps_latest(config) else {}
     draws_edges = not config.task.entry.labels and any(shares(config)) and not data.edges[0].time
     if draws_edges or (config.train.inductive and not any(nodes.split for nodes in data.nodes)):
         settings["seed"] = config.seed

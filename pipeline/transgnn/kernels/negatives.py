@@ -19,11 +19,19 @@ def sample_negatives(edges: Adjacency, nodes: ndarray, chances: ndarray, spans: 
 
 
 def common_neighbours(
-    out: Adjacency, into: Adjacency, sources: ndarray, targets: ndarray
+    out: Adjacency, into: Adjacency, sources: ndarray, targets: ndarray, by_rarity: bool = False
 ) -> ndarray:
-    """Return the paths of two edges from each source to each of its row of `targets`."""
-    counts = np.zeros(targets.shape, np.float32)
-    inputs = (*_at_hand(out, sources), *_at_hand(into, targets))
+    """Return the paths of two edges from each source to each of its row of `targets`.
+
+    With `by_rarity`, a path counts 1 / log(the edges that leave its middle) (Adamic and Adar 2003).
+    """
+    distinct, rows = np.unique(sources, return_inverse=True)
+    counts, own = np.zeros(targets.shape, np.float32), out.rows(distinct)
+    weights = np.ones(len(own.indices), np.float32)
+    if by_rarity:
+        starts, stops = out.bounds(own.indices)
+        weights /= np.log(np.maximum(stops - starts, 2))
+    inputs = (own.ptr, own.indices, weights, rows, *_at_hand(into, targets))
     in_parallel(_common, len(sources), counts.size * 500, inputs, [counts])
     return counts
 
@@ -83,6 +91,7 @@ def _common(
     stop: int,
     out_ptr: ndarray,
     out_indices: ndarray,
+    weights: ndarray,
     sources: ndarray,
     in_ptr: ndarray,
     in_indices: ndarray,
@@ -92,9 +101,15 @@ def _common(
     for at in range(start, stop):
         for column, target in enumerate(targets[at]):
             if target >= 0:
-                short = out_indices[out_ptr[sources[at]] : out_ptr[sources[at] + 1]]
-                long = in_indices[in_ptr[target] : in_ptr[target + 1]]
-                if len(short) > len(long):
-                    short, long = long, short
-                for node in short:
-                    counts[at, column] += place_in(long, node) >= 0
+                first = out_ptr[sources[at]]
+                own = out_indices[first : out_ptr[sources[at] + 1]]
+                theirs = in_indices[in_ptr[target] : in_ptr[target + 1]]
+                if len(own) <= len(theirs):
+                    for turn in range(len(own)):
+                        counts[at, column] += weights[first + turn] * (
+                            place_in(theirs, own[turn]) >= 0
+                        )
+                    continue
+                for node in theirs:
+                    place = place_in(own, node)
+                    counts[at, column] += weights[first + max(place, 0)] * (place >= 0)

@@ -77,6 +77,7 @@ class Batch:
     everyone: bool = False  # the last block's targets are all nodes instead
     ids: Tensor | None = None  # the first one's id embeddings, which `IdEmbeddings.attach` adds
     stats: BatchStats = field(default_factory=dict)
+    known: Tensor | None = None  # the first one's labels, as the store has them
 
     def at_seeds(self, rows: Tensor) -> Tensor:
         """Take a row for each target of the last block, and return the seeds'."""

@@ -28,6 +28,7 @@ from transgnn.loader.tensors import GraphTensors, rows_on
 from transgnn.loader.tiers import feature_source
 
 NEARLY_ALL = 0.9  # from this share of the nodes on, it is cheaper to compute them all
+BLIND_EVERY = 8  # steps
 
 
 class Loader:
@@ -145,11 +146,27 @@ class Loader:
             states = deliver(Held(self.cache.states[depth]).gather(read), self.device)
             assert isinstance(states, Tensor)
             blocks[depth] = replace(blocks[depth], stored=states)
-        encodings = self.encodings_of(blocks[0].nodes)
+        encodings, known = self.encodings_of(blocks[0].nodes), self.known_of(blocks[0].nodes, seeds)
         blocks = [block.to(self.device) for block in blocks]
         stats["sample_seconds"] = sampled - started
         stats["gather_seconds"] = time.perf_counter() - sampled
-        return Batch(seeds, x, blocks, encodings, everyone, stats=stats)
+        return Batch(seeds, x, blocks, encodings, everyone, stats=stats, known=known)
+
+    def known_of(self, nodes: Tensor, seeds: Seeds | None = None) -> Tensor | None:
+        """Return the labels that the layers read: in a step, none of its own, wherever they occur.
+
+        Some steps read none at all, so that the model also serves where no label is near.
+        """
+        if (labels := self.tensors.known) is None:
+            return None
+        labels = labels[nodes.to(labels.device)].to(self.device)
+        if seeds is None or seeds.hidden is None:
+            return labels
+        hidden, nodes = seeds.hidden.to(self.device), nodes.to(self.device)
+        is_hidden = hidden[torch.searchsorted(hidden, nodes).clamp_(max=len(hidden) - 1)] == nodes
+        is_hidden |= seeds.key.to(self.device) % BLIND_EVERY == 0
+        blank = torch.nan if labels.is_floating_point() else -1
+        return labels.masked_fill(is_hidden.view(-1, *[1] * (labels.ndim - 1)), blank)
 
     def encodings_of(self, nodes: Tensor) -> Tensor | None:
         parts = [values[nodes.to(values.device)] for values in self.tensors.encodings]

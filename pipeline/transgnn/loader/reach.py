@@ -9,6 +9,7 @@ from transgnn.config.spec import LayerSpec, RunSpec
 GATHER_COST = 8  # of a multiplication in the attention kernel, beside one in a matrix product
 FUSED_COST = 2  # the same in a fused layer, on many rows
 MANY_ROWS = 2**17  # from here on, to gather rows costs a CPU more than to sum wide ones
+NEVER_IN_PLACE = 512  # features; more are gathered anyway, so dropout on them costs little
 
 
 class Reach(NamedTuple):
@@ -55,5 +56,7 @@ def reads_in_place(spec: RunSpec, shape: tuple[int, ...], on_cpu: bool) -> bool:
     """Whether the first layer can sum dense features where they lie, so that none is gathered."""
     first, (nodes, width), hidden = spec.layers[0], shape, spec.model.hidden
     sums = first.reads in ("neighbours", "samples") and first.needs.in_place
-    pays = width <= 2 * hidden or (on_cpu and nodes > MANY_ROWS and width <= min(4 * hidden, 512))
+    pays = width <= 2 * hidden or (
+        on_cpu and nodes > MANY_ROWS and width <= min(4 * hidden, NEVER_IN_PLACE)
+    )
     return sums and pays and not spec.model.input_dropout

@@ -14,3 +14,4 @@ class Seeds:
     weights: Tensor | None = None
     index: Tensor | None = None  # the nodes that make the examples; by default the first ones
     exclude: Tensor | None = None  # sorted `pair_keys` of nodes that must not read each other
+    hidden: Tensor | None = None  # sorted: the nodes whose labels no layer may read

@@ -41,12 +41,13 @@ class Sizes:
         """`value_bytes` is the size of a number in the model's precision."""
         count, hidden = graph.num_nodes, spec.model.hidden
         num_train = graph.count(Split.TRAIN, spec.seed)
-        width = graph.facts.num_features or WIDTH
+        width = _width(spec, graph)
         features, on_device = count * width * 4, count * width * value_bytes
-        if graph.facts.sparse:
+        is_stored = width == graph.facts.num_features  # and not made by preprocessing
+        if is_sparse := is_stored and graph.facts.sparse:
             parts = ("feature_ptr", "feature_indices", "feature_values")
             features = on_device = sum(map(graph.folder.nbytes, parts))
-        elif graph.facts.num_features:
+        elif is_stored:
             features = graph.folder.nbytes("features")
         seeds = seeds_in_step(spec, count, num_train)
         if spec.train.consistency:
@@ -56,11 +57,11 @@ class Sizes:
         examples = -(-min(spec.loader.batch_size, num_train) // workers)
         batch += 17 * examples * min(spec.task.negatives, count)  # their scores, and their mask
         gathered = rows * on_device // count
-        if on_gpu and graph.facts.sparse:
+        if on_gpu and is_sparse:
             gathered = max(gathered, rows * 8 * padded_length(graph.by_rows.array("feature_ptr")))
         copies = feature_copies(spec, gathered)
         # On a CPU, a map of float32 is read as it is, unless a cache or shards come between.
-        is_mapped = not (on_gpu or graph.facts.sparse) and features == on_device
+        is_mapped = not (on_gpu or is_sparse) and features == on_device
         in_place = (
             is_mapped
             and spec.memory.shard is not True
@@ -81,6 +82,11 @@ class Sizes:
         )
 
 
+def _width(spec: RunSpec, graph: Graph) -> int:
+    own = graph.facts.num_features
+    return own + WIDTH * (not own or "structural" in spec.needs)
+
+
 def _listed(spec: RunSpec, graph: Graph) -> int:
     if graph.facts.held_out is not None:
         return 0
@@ -98,6 +104,7 @@ def _tables(spec: RunSpec, graph: Graph) -> int:
     )
     per_node += counts_hops * 2 * LANDMARKS
     per_node += sum(4 * encoding_of(kind, graph, x).width for kind, x in spec.encodings.items())
+    per_node += spec.reads_labels * graph.folder.nbytes("labels") // count
     per_edge = sum(form.bytes_per_edge for form in features_of(spec, graph).values())
     per_edge += 8 * bool(graph.facts.mean_weights)
     sides = 1 + (graph.facts.directed and (counts_hops or spec.task.negatives > 0))
@@ -110,7 +117,7 @@ def _batch(
 ) -> tuple[int, int]:
     """Return a step's bytes apart from the features, and its rows of features."""
     model, count = spec.model, graph.num_nodes
-    hidden, width = model.hidden, graph.facts.num_features or WIDTH
+    hidden, width = model.hidden, _width(spec, graph)
     typical: float = count
     if -1 in spec.loader.fanout:  # a neighbour is reached in proportion to its own degree
         ptr = graph.by_rows.incoming.ptr

@@ -46,6 +46,7 @@ class GraphTensors:
         )
         if self.samples is not None:
             self.lists["samples"] = self.lists_of(self.samples, self.hops)
+        self.known = self.put(prepared.array("known", "labels")) if spec.reads_labels else None
         self.encodings = [self.put(prepared.array(kind, "values")) for kind in spec.encodings]
 
     def put(self, array: np.ndarray) -> Tensor:

@@ -7,13 +7,14 @@ from transgnn.config.spec import RunSpec
 from transgnn.loader.batch import Batch
 from transgnn.models.branches.branch import Branch
 from transgnn.models.encodings import Encodings
+from transgnn.models.known import KnownLabels
 from transgnn.models.layers.conv import Conv
 from transgnn.models.layers.layer import GnnLayer, Layer
 from transgnn.models.layers.place import InputDims, Place
 
 
 class Encoder(nn.Module):
-    """Encodings and id embeddings join after the first layer, when states have their width."""
+    """Encodings, id embeddings and labels join after the first layer, at the states' width."""
 
     def __init__(self, spec: RunSpec, dims: InputDims) -> None:
         super().__init__()
@@ -23,6 +24,7 @@ class Encoder(nn.Module):
         has_any = dims.encodings.keys() - set(left_out)
         self.encodings = Encodings(dims.encodings, spec.model, left_out) if has_any else None
         self.bypass: Branch | None = branch(spec, dims) if branch else None
+        self.known = KnownLabels(dims.graph, spec.model.hidden) if spec.reads_labels else None
 
     @property
     def layers(self) -> list[Layer]:
@@ -39,15 +41,19 @@ class Encoder(nn.Module):
         """Return the states after `layers[:depth]`."""
         first, *later = list(zip(self.layers, batch.blocks, strict=True))[:depth]
         h = first[0](batch.x, first[1])
-        h = self.join(h, batch.encodings, batch.ids)
+        h = self.join(h, batch.encodings, batch.ids, batch.known)
         for layer, block in later:
             h = layer(h, block)
         return h
 
-    def join(self, h: Tensor, encodings: Tensor | None, ids: Tensor | None) -> Tensor:
+    def join(
+        self, h: Tensor, encodings: Tensor | None, ids: Tensor | None, known: Tensor | None = None
+    ) -> Tensor:
         """Add what belongs to a node itself to the first layer's output."""
         if ids is not None:
             h = h + ids.to(h.dtype)
+        if self.known is not None:
+            h = h + self.known(known).to(h.dtype)
         return h if self.encodings is None else self.encodings(h, encodings)
 
 

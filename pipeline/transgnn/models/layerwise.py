@@ -112,7 +112,7 @@ def run_pass(
                 h = layer.combine(*arguments)
                 if now.layer == 0:
                     ids = loader.ids.own(nodes) if loader.ids else None
-                    h = encoder.join(h, loader.encodings_of(nodes), ids)
+                    h = encoder.join(h, loader.encodings_of(nodes), ids, loader.known_of(nodes))
                 if bypass is not None and layer is encoder.layers[-1]:
                     h = bypass.blend(h, bypass.of_nodes(loader, chunk, block))
                 made = {"x": h.to(state_type(device))}

@@ -15,6 +15,7 @@ from transgnn.models.encoder import Encoder
 from transgnn.models.layers.place import InputDims
 from transgnn.storage.folder import Folder
 from transgnn.tasks.kinds import level_of, task_of
+from transgnn.tasks.task import NodeTask
 
 WEIGHTS = "model.safetensors"
 IDS = "ids"  # float32 [nodes, hidden + 1], as `IdEmbeddings` holds them
@@ -53,6 +54,11 @@ class Model(nn.Module):
         if fixed:
             return torch.func.functional_call(self.head, self.head.state_dict(), h).float()
         return self.head(h).float()
+
+    @property
+    def node_task(self) -> NodeTask:
+        assert isinstance(self.task, NodeTask)
+        return self.task
 
     @torch.no_grad()
     def outputs(self, embeddings: np.ndarray) -> Tensor:

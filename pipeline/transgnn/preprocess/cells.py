@@ -102,7 +102,7 @@ def _lay_out(space: Space) -> None:
 
 def _least_reach(space: Space, truth: Truth, basis: ndarray, centres: ndarray) -> int:
     """Return how many of a query's nearest regions hold nearly all of its true best keys."""
-    queries, ranks = np.nonzero(truth.best[:, : space.settings.k] >= 0)
+    queries, ranks = np.nonzero(truth.best[:, : space.settings.count] >= 0)
     rows, which = np.unique(truth.best[queries, ranks] - space.span.start, return_inverse=True)
     homes = faiss.knn(_projected(space, basis, rows), centres, 1, INNER)[1][which]
     most = min(MOST_REACH, len(centres))
@@ -150,7 +150,7 @@ def _members(space: Space, shard: range) -> dict[str, ndarray]:
     basis, centres = space.folder.array("basis"), space.folder.array("regions")
     rows = np.arange(shard.start, shard.stop, dtype=np.int32)
     keys = _projected(space, basis, rows)
-    is_kept = _few_copies(keys, space.settings.k + 1)
+    is_kept = _few_copies(keys, space.settings.count + 1)
     regions = faiss.knn(keys, centres, 1, INNER)[1][is_kept, 0].astype(np.uint16)
     sizes = np.bincount(regions, minlength=len(centres)).tolist()
     return {"members": rows[is_kept][regions.argsort(stable=True)], "bounds": _starts(sizes)}
@@ -163,7 +163,7 @@ def _region(space: Space, layout: Layout, firsts: ndarray, place: range) -> dict
     starts, stops = bounds(spread(folder, "bounds"), at)
     rows = entries(spread(folder, "members"), firsts[:-1] + starts, firsts[:-1] + stops)
     keys = _projected(space, folder.array("basis"), rows)
-    if not (is_kept := _few_copies(keys, space.settings.k + 1)).all():
+    if not (is_kept := _few_copies(keys, space.settings.count + 1)).all():
         rows, keys = rows[is_kept], keys[is_kept]
     centres = _centres(keys, min(-(-len(keys) // layout.cell_keys), 2**CELL_BITS))
     numbers = np.arange(len(centres)) + (region << CELL_BITS)

@@ -41,7 +41,7 @@ def _steps(search: Search, k: int, max_probes: int) -> Iterator[Search]:
 
 def tune_index(space: Space, exact: Search) -> Search:
     """Take the step that helps most. What a step costs in any FAISS index is not known."""
-    k, max_probes = space.settings.k, index.Index(space.folder).max_probes
+    k, max_probes = space.settings.count, index.Index(space.folder).max_probes
     measure = recall_meter(space, exact)
     search = replace(exact, method="index", candidates=2 * k + 1, probes=min(2, max_probes))
     recall = measure(search)
@@ -54,7 +54,7 @@ def tune_index(space: Space, exact: Search) -> Search:
 
 def tune_cells(space: Space) -> Search:
     """Take the step that helps most for its cost. Then give back what is not needed."""
-    k, target, layout = space.settings.k, space.settings.recall, Cells(space.folder).layout
+    k, target, layout = space.settings.count, space.settings.recall, Cells(space.folder).layout
     measure, most = _cell_meter(space), min(index.MAX_SCANNED, 2 * len(space.span))
     max_probes = max(most // layout.cell_keys, 1)
     # About the nanoseconds of each. Timing them would make the samples differ from run to run.

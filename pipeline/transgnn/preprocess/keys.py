@@ -30,7 +30,8 @@ class Keys:
 
     @staticmethod
     def of(prepared: Prepared, similarity: str) -> "Keys":
-        x, scaling, at = prepared.by_rows.features, UNIT, 0
+        graph, scaling, at = prepared.by_rows.graph, UNIT, 0
+        x = graph.features if graph.facts.num_features else prepared.by_rows.features
         if similarity == "dot":
             scaling = np.repeat([[1.0], [0.0]], x.shape[1], 1)
             for column in prepared.graph.facts.columns:

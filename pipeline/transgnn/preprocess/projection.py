@@ -35,13 +35,13 @@ def choose_basis(space: Space, sample: Features, truth: Truth) -> ndarray:
 
 def _least_width(space: Space, directions: ndarray, truth: Truth) -> int:
     """Try each on the true best keys, their closest rivals, and some random ones."""
-    some = slice(None, None, -(-len(truth.nodes) * space.settings.k // (16 * TRIAL_QUERIES)))
+    some = slice(None, None, -(-len(truth.nodes) * space.settings.count // (16 * TRIAL_QUERIES)))
     nodes, queries, best = truth.nodes[some], truth.queries[some], truth.best[some]
     rows = np.union1d(best[best >= 0] - space.span.start, space.drawn(TRIAL_KEYS, seed=2))
     blocks = np.array_split(rows, -(-len(rows) // TRIAL_KEYS))
     keys = np.concatenate([project(space.keys[block], directions) for block in blocks])
     asked = dense(queries) @ directions
-    count = min(first_candidates(space.settings.k), len(rows))
+    count = min(first_candidates(space.settings.count), len(rows))
     for width in (width for width in WIDTHS if width < directions.shape[1]):
         found = faiss.knn(asked[:, :width], keys[:, :width], count, faiss.METRIC_INNER_PRODUCT)[1]
         scores = space.best(nodes, queries, rows[found] + space.span.start)[1]

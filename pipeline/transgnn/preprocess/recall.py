@@ -56,7 +56,7 @@ class Truth:
 
     @staticmethod
     def read(space: Space) -> "Truth":
-        nodes, k = _nodes(space), space.settings.k
+        nodes, k = _nodes(space), space.settings.count
         found = (np.hstack(spread(space.folder, name)[:]) for name in ("best", "scores"))
         best, scores = keep_best(nodes, next(found), next(found), 2 * k)
         return Truth(nodes, space.queries(nodes), best, scores[:, :k])
@@ -69,7 +69,7 @@ def _nodes(space: Space) -> ndarray:
 
 @by_blas()
 def _best_within(space: Space, rows: range) -> dict[str, ndarray]:
-    nodes, span, count = _nodes(space), space.span[rows.start : rows.stop], 2 * space.settings.k
+    nodes, span, count = _nodes(space), space.span[rows.start : rows.stop], 2 * space.settings.count
     queries = space.queries(nodes)
     found = exact_candidates(space.keys.within(span), queries, count + 1)
     best, scores = space.best(nodes, queries, np.where(found < 0, -1, found + span.start), count)

@@ -54,7 +54,7 @@ def make_samples(prepared: Prepared, config: Config, executor: Executor, folder:
 def _set_up(space: Space, config: Config, executor: Executor) -> Search:
     if not space.folder.exists(TUNED):
         # Ask for a GPU only where it may pay.
-        pays = may_suit_gpu(space.prepared.graph.facts, space.span, space.settings.k)
+        pays = may_suit_gpu(space.prepared.graph.facts, space.span, space.settings.count)
         stage: Stage = "search" if pays else "preprocess"
         search = executor.call(stage, partial(_in_one_task, space, config))
         if search and search.method != "index":
@@ -71,11 +71,11 @@ def _in_one_task(space: Space, config: Config) -> Search | None:
     """Return the search that suits this task's hardware, or None if that is one by cells."""
     facts, settings, shape = space.prepared.graph.facts, space.settings, space.keys.shape
     allow_gpu = config.train.device != "cpu"
-    exact = Search("exact", settings.k + 1, faiss_gpu=allow_gpu and has_gpus())
-    if settings.index in ("auto", "exact") or not settings.k or is_minor(space.span, facts):
-        if is_small(*shape) or not settings.k:
+    exact = Search("exact", settings.count + 1, faiss_gpu=allow_gpu and has_gpus())
+    if settings.index in ("auto", "exact") or not settings.count or is_minor(space.span, facts):
+        if is_small(*shape) or not settings.count:
             return exact
-        may_pay = allow_gpu and may_suit_gpu(facts, space.span, settings.k)
+        may_pay = allow_gpu and may_suit_gpu(facts, space.span, settings.count)
         if may_pay and (on_gpu := _on_gpu(space, config, exact)):
             return on_gpu
         if settings.index == "exact" or (exact.faiss_gpu and is_small(*shape, GPU_SPEED)):

@@ -63,4 +63,4 @@ class Space:
         is_other = (found >= self.span.start) & (found < self.span.stop) & (found != nodes[:, None])
         found, ptr = np.where(is_other, found, -1), np.arange(len(found) + 1) * found.shape[1]
         scores = self.keys.products(queries, ptr, found.reshape(-1)).reshape(found.shape)
-        return keep_best(nodes, found, scores, self.settings.k if count is None else count)
+        return keep_best(nodes, found, scores, self.settings.count if count is None else count)

@@ -18,14 +18,22 @@ from transgnn.graph.prepared import Prepared
 from transgnn.graph.store import Graph, GraphFacts
 from transgnn.monitor.progress import warn
 from transgnn.preprocess.search_size import is_small, key_width
-from transgnn.storage.artifact import MANIFEST, Facts, build, fingerprint, place
+from transgnn.storage.artifact import MANIFEST, Artifact, Facts, build, fingerprint, place
 from transgnn.storage.folder import Folder
 
 
 def preprocess(
-    config: Config, spec: RunSpec, graph: Graph, root: Folder, executor: Executor
+    config: Config,
+    spec: RunSpec,
+    graph: Graph,
+    root: Folder,
+    executor: Executor,
+    kept: Artifact | None = None,
 ) -> Prepared:
+    """`kept` has the training labels of a model that is applied to `graph`."""
     prepared = Prepared(graph, {})
+    if spec.reads_labels:
+        prepared.parts["known"] = known_labels(graph, config.seed, kept, root, executor)
 
     def make(kind: str, folder: Folder) -> Facts:
         from transgnn.preprocess.makers import make_part
@@ -38,6 +46,20 @@ def preprocess(
         if kind == "samples" and "search" not in settings:
             _warn_of_low_recall(made.facts["recall"], config.samples.recall)
     return prepared
+
+
+def known_labels(
+    graph: Graph, seed: int, kept: Artifact | None, root: Folder, executor: Executor
+) -> Artifact:
+    def make(folder: Folder) -> Facts:
+        from transgnn.preprocess.known import make_known
+
+        return make_known(graph, seed, kept.folder if kept else None, executor, folder)
+
+    reads: Facts = {"labels": graph.facts.digests["labels"]}
+    reads |= {} if graph.folder.has_array("split") else {"seed": seed}
+    reads |= {"kept": kept.fingerprint, "graph": graph.facts.digests} if kept else {}
+    return build(root, "known", reads, make)
 
 
 def fingerprints(config: Config, spec: RunSpec, facts: GraphFacts) -> dict[str, str]:
@@ -64,6 +86,8 @@ def _parts(config: Config, spec: RunSpec, facts: GraphFacts) -> dict[str, dict[s
         parts[kind] = digests(*ENCODINGS[kind].digests) | dict(settings)
     if not facts.num_features:
         parts["structural"] = digests("ids")
+    elif "structural" in wanted:
+        parts["structural"] = digests("ids", "features")
     if "samples" in wanted:
         unread = {"partition", "near", "update", "walk_length"}
         search = off_baseline(config.samples, "samples", exclude=unread)
@@ -87,7 +111,7 @@ def _parts(config: Config, spec: RunSpec, facts: GraphFacts) -> dict[str, dict[s
 
 def _may_use_cells(config: Config, facts: GraphFacts) -> bool:
     samples, largest = config.samples, max(map(len, facts.spans))
-    is_open = samples.index == "auto" and samples.partition != "nodes" and samples.k > 0
+    is_open = samples.index == "auto" and samples.partition != "nodes" and samples.count > 0
     return is_open and not is_small(largest, key_width(facts))
 
 

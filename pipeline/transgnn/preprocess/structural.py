@@ -12,6 +12,7 @@ from scipy import special
 
 from transgnn.execution.executor import Executor
 from transgnn.execution.shards import fill
+from transgnn.graph.features import dense
 from transgnn.graph.store import Graph
 from transgnn.kernels.hashing import GOLDEN, mix
 from transgnn.kernels.rows import unit_rows
@@ -65,4 +66,7 @@ def _with_degree(graph: Graph, last: Folder, shard: range) -> Arrays:
     x = _smooth(graph, last, shard)["values"] * np.sqrt(WIDTH)
     typical = np.log1p(graph.facts.num_edges / graph.num_nodes)
     degree = np.log1p(np.diff(graph.incoming.ptr[shard.start : shard.stop + 1])) - typical
-    return {"features": np.column_stack([x, degree]).astype(np.float32)}
+    parts = [x, degree]
+    if graph.facts.num_features:
+        parts.insert(0, dense(graph.features[np.arange(shard.start, shard.stop)]))
+    return {"features": np.column_stack(parts).astype(np.float32)}

@@ -5,23 +5,27 @@ from typing import Any
 
 import numpy as np
 
+from transgnn.baselines.labels.blended import Blended
 from transgnn.graph.homophily import agreement
 from transgnn.graph.split import Split, is_labelled
 from transgnn.graph.store import Graph
 from transgnn.models.model import SavedModel
+from transgnn.reporting.chances import curves
 from transgnn.reporting.projection import two_dimensions
-from transgnn.storage.artifact import FORMATS
+from transgnn.storage.artifact import FORMATS, Artifact
 from transgnn.storage.folder import Folder
 from transgnn.storage.spread import spread
 from transgnn.tasks.classification import Classification
-from transgnn.tasks.edges import at_most, some_of
+from transgnn.tasks.edges import some_of
+from transgnn.tasks.multilabel import Multilabel
 
 MAP_NODES, MEASURED_NODES = 1000, 20_000
+MEASURED_VALUES = 2**23
 MAX_GROUPS = 10  # classes or types that are told apart; the rarer ones are shown as one
 MAX_TEXT = 40
 
 
-def diagnose(saved: SavedModel, outputs: Folder) -> dict[str, Any]:
+def diagnose(saved: SavedModel, outputs: Folder, blend: Artifact | None = None) -> dict[str, Any]:
     saved = replace(saved, prepared=saved.prepared.by_rows)
     graph, x = saved.prepared.graph, spread(outputs, "x")
     facts, nodes = graph.facts, some_of(MAP_NODES, graph.num_nodes)
@@ -39,7 +43,7 @@ def diagnose(saved: SavedModel, outputs: Folder) -> dict[str, Any]:
             "groups": names,
             "points": [[*p, g, i] for p, g, i in zip(points, groups, ids, strict=True)],
         },
-        "confusion": _confusion(saved, x),
+        **_of_classes(saved, Blended.of(outputs, blend) if facts.classes else None),
         "samples": _samples(saved) if "samples" in saved.prepared.parts else None,
     }
 
@@ -77,19 +81,33 @@ def _groups(graph: Graph, nodes: np.ndarray) -> tuple[list[str], list[int]]:
     return shown, np.where(known, places[np.where(known, values, 0)], -1).tolist()
 
 
-def _confusion(saved: SavedModel, x: np.ndarray) -> dict[str, Any] | None:
-    graph, model = saved.prepared.graph, saved.load()
-    for part in (Split.TEST, Split.VAL) if isinstance(model.task, Classification) else ():
-        nodes = at_most(MEASURED_NODES, graph.examples(part, saved.spec.seed).items)
-        if len(nodes):
-            guessed = np.concatenate(
-                [model.outputs(x[some]).argmax(1) for some in np.array_split(nodes, 16)]
-            )
-            names, places = _commonest(graph.labels[nodes], graph.facts.classes)
-            counts = np.zeros((len(names), len(names)), int)
-            np.add.at(counts, (places[graph.labels[nodes]], places[guessed]), 1)
-            return {"part": part.name.lower(), "classes": names, "counts": counts.tolist()}
-    return None
+def _of_classes(saved: SavedModel, blended: Blended | None) -> dict[str, Any]:
+    """Return the confusion matrix and the curves of the probabilities."""
+    graph, model, found = saved.prepared.graph, saved.load(), dict[str, Any](confusion=None)
+    is_suited = isinstance(model.task, Classification | Multilabel)
+    for part in (Split.TEST, Split.VAL) if is_suited else ():
+        examples = graph.examples(part, saved.spec.seed)
+        most = min(MEASURED_NODES, MEASURED_VALUES // len(graph.facts.classes))
+        if not (blended and (examples := examples[some_of(most, len(examples))])):
+            continue
+        outputs, labels = blended.outputs(model, examples.items), examples.labels
+        if isinstance(model.task, Multilabel):
+            return found | {"chances": curves(outputs.sigmoid().numpy(), labels > 0, "every label")}
+        guessed, chances = (outputs + model.node_task.offsets).argmax(1).numpy(), outputs.softmax(1)
+        names, places = _commonest(labels, graph.facts.classes)
+        counts = np.zeros((len(names), len(names)), int)
+        np.add.at(counts, (places[labels], places[guessed]), 1)
+        found["confusion"] = {
+            "part": part.name.lower(),
+            "classes": names,
+            "counts": counts.tolist(),
+        }
+        about, shown = guessed, "the predicted class"
+        if len(graph.facts.classes) == 2:
+            about, shown = np.full_like(guessed, saved.spec.task.positive), "the positive class"
+        chances_of = chances.numpy()[np.arange(len(about)), about]
+        return found | {"chances": curves(chances_of, labels == about, shown)}
+    return found
 
 
 def _samples(saved: SavedModel) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import jinja2
 from transgnn.errors import InputError
 from transgnn.execution.budget import size_text
 from transgnn.reporting.files import DIAGNOSTICS, PAGE
-from transgnn.reporting.verdict import shortfall
+from transgnn.reporting.verdict import shortfall, verdict
 from transgnn.storage.artifact import check_format
 from transgnn.storage.folder import Folder
 from transgnn.train.history import Lines, read_history
@@ -36,7 +36,12 @@ def report(run: str | os.PathLike[str]) -> str:
         curves, name = _curves(read_history(top)), top.url.rstrip("/").rpartition("/")[2]
         problem = shortfall(metrics, found.get("balanced", False))
         text = templates.get_template("page.html").render(
-            found, metrics=metrics, curves=curves, name=name, shortfall=problem
+            found,
+            metrics=metrics,
+            curves=curves,
+            name=name,
+            shortfall=problem,
+            verdict=verdict(metrics),
         )
     except (ValueError, KeyError, TypeError, jinja2.UndefinedError):
         raise InputError(

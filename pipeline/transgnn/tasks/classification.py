@@ -21,19 +21,22 @@ class Classification(NodeTask):
     def __init__(self, settings: TaskSpec, facts: GraphFacts) -> None:
         super().__init__(settings, facts)
         self.outputs = len(facts.classes)
-        self._is_balanced = False
+        self._about = settings.positive  # the class whose average precision is measured
         self.register_buffer("weights", torch.ones(self.outputs))
 
     def fit(self, labels: np.ndarray, balanced: bool) -> None:
+        counts = np.bincount(labels, minlength=self.outputs)
+        if self.monitor == "average_precision":  # `task.positive` must not change the model
+            self._about = int(counts.argmin())
         if balanced:
-            counts = np.bincount(labels, minlength=self.outputs)
             weights = len(labels) / np.count_nonzero(counts) / np.maximum(counts, 1)
             self.weights.copy_(torch.from_numpy(weights))
-            self._is_balanced = True
 
     @property
     def monitor(self) -> str:  # type: ignore[override]
-        return "roc_auc" if self.outputs == 2 else "macro_f1" if self._is_balanced else "accuracy"
+        if self.outputs == 2:
+            return "roc_auc" if self.settings.monitor == "usual" else self.settings.monitor
+        return "macro_f1" if self.settings.class_weights == "balanced" else "accuracy"
 
     def guess(self, labels: np.ndarray) -> np.ndarray:
         return np.bincount(labels, minlength=self.outputs)
@@ -49,25 +52,25 @@ class Classification(NodeTask):
     def imitation(self, outputs: Tensor, views: Tensor) -> Tensor:
         return 2 * functional.cross_entropy(outputs, _sharpened(views.softmax(2)), reduction="none")
 
+    def counts(self, outputs: Tensor, labels: np.ndarray) -> list[np.ndarray]:
+        predicted = (outputs + self.offsets).argmax(1).numpy()
+        parts = (labels[predicted == labels], predicted, labels)
+        return [np.bincount(part, minlength=self.outputs) for part in parts]
+
     def metrics(self, outputs: Tensor, labels: np.ndarray) -> dict[str, float]:
-        predicted = outputs.argmax(1).numpy()
-        right = predicted == labels
-        counts = (
-            np.bincount(c, minlength=self.outputs) for c in (labels[right], predicted, labels)
-        )
-        found = {"accuracy": float(right.mean())} | f1_scores(*counts)
+        counts = self.counts(outputs, labels)
+        found = {"accuracy": float(counts[0].sum() / len(labels))} | f1_scores(*counts)
         if self.outputs == 2:
-            positive = self.settings.positive
-            odds = outputs[:, positive] - outputs[:, 1 - positive]
-            found |= ranking_scores(odds.numpy(), labels == positive)
+            odds = outputs[:, self._about] - outputs[:, 1 - self._about]
+            found |= ranking_scores(odds.numpy(), labels == self._about)
         return found
 
     def settle(self, graph: Graph, embeddings: Tensor) -> dict[str, Any]:
         return {"positive": self.facts.classes[self.settings.positive]} if self.outputs == 2 else {}
 
     def predictions(self, outputs: Tensor) -> dict[str, Any]:
-        chances = outputs.softmax(1)
-        score, predicted = chances.max(1)
+        chances, predicted = outputs.softmax(1), (outputs + self.offsets).argmax(1)
+        score = chances.gather(1, predicted[:, None])[:, 0]
         found = {
             "prediction": self.facts.class_values().take(predicted.numpy()),
             "score": score.numpy(),

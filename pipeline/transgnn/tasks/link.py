@@ -29,7 +29,7 @@ class Link(EdgeTask):
         # Every epoch asks for the same pairs, so they stay on the device.
         device = torch.device("cpu") if embeddings is None else embeddings.device
         if self._kept is None or self._kept[0] != (graph, part, quick, device):
-            pairs = _pairs(graph, part, QUICK_EDGES if quick else MAX_EDGES)
+            pairs = link_pairs(graph, part, QUICK_EDGES if quick else MAX_EDGES)
             self._kept = (graph, part, quick, device), torch.from_numpy(pairs).to(device)
         sources, candidates = self._kept[1][:, 0], self._kept[1][:, 1:]
         if not len(sources):
@@ -38,13 +38,17 @@ class Link(EdgeTask):
             edges = (graph.outgoing, graph.incoming)
             scores = common_neighbours(*edges, sources.numpy(), candidates.numpy())
         else:
-            states = States(embeddings)
-            pieces = zip(sources.split(CHUNK), candidates.split(CHUNK), strict=True)
-            scores = torch.cat([states.cosines(*piece).cpu() for piece in pieces]).numpy()
+            scores = cosines(embeddings, self._kept[1])
         return link_metrics(scores, self.settings.k)
 
 
-def _pairs(graph: Graph, part: Split, most: int) -> ndarray:
+def cosines(embeddings: Tensor, pairs: Tensor) -> ndarray:
+    states = States(embeddings)
+    found = [states.cosines(some[:, 0], some[:, 1:]).cpu() for some in pairs.split(CHUNK)]
+    return torch.cat(found).numpy()
+
+
+def link_pairs(graph: Graph, part: Split, most: int) -> ndarray:
     """Return a row for each edge that has negatives: its source, its target, and those."""
     edges, known = at_most(most, graph.held_out(part)), graph.with_all_edges().outgoing
     random, found = np.random.default_rng(part), [np.empty((0, 2 + NEGATIVES), np.int32)]

@@ -1,5 +1,7 @@
 """Scores that more than one task reports."""
 
+from typing import Any
+
 import numpy as np
 from numpy import ndarray
 
@@ -34,3 +36,23 @@ def f1_scores(hits: ndarray, predicted: ndarray, actual: ndarray) -> dict[str, f
         "micro_f1": float(2 * hits.sum() / both.sum()),
         "macro_f1": float((2 * hits[both > 0] / both[both > 0]).mean()),
     }
+
+
+def by_class(
+    classes: list[Any], hits: ndarray, predicted: ndarray, actual: ndarray
+) -> list[dict[str, Any]]:
+    """A class that is never predicted has no precision, and one that is absent no recall."""
+    counts = zip(classes, hits.tolist(), predicted.tolist(), actual.tolist(), strict=True)
+    return [
+        {
+            "class": name,
+            "count": count,
+            "precision": _share(hit, said),
+            "recall": _share(hit, count),
+        }
+        for name, hit, said, count in counts
+    ]
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None

@@ -15,7 +15,7 @@ from transgnn.tasks.task import NodeTask
 
 
 class Multilabel(NodeTask):
-    """A class is predicted where its probability is above a half."""
+    """A class is predicted where its probability is above the threshold."""
 
     positive_weights: Tensor
     # F1 stays at 0 until some probability passes a half, which would stop training too early.
@@ -43,15 +43,18 @@ class Multilabel(NodeTask):
     def disagreement(self, one: Tensor, other: Tensor) -> Tensor:
         return (one.sigmoid() - other.sigmoid()).square().mean(1)
 
+    def counts(self, outputs: Tensor, labels: np.ndarray) -> list[np.ndarray]:
+        predicted, actual = (outputs + self.offsets > 0).numpy(), labels == 1
+        return [(predicted & actual).sum(0), predicted.sum(0), actual.sum(0)]
+
     def metrics(self, outputs: Tensor, labels: np.ndarray) -> dict[str, float]:
         scores, actual = outputs.numpy(), labels == 1
-        predicted = scores > 0
-        found = f1_scores((predicted & actual).sum(0), predicted.sum(0), actual.sum(0))
+        found = f1_scores(*self.counts(outputs, labels))
         areas = [area for area in map(roc_auc, scores.T, actual.T) if area is not None]
         return found | ({"roc_auc": float(np.mean(areas))} if areas else {})
 
     def predictions(self, outputs: Tensor) -> dict[str, Any]:
-        chosen = (outputs > 0).numpy()
+        chosen = (outputs + self.offsets > 0).numpy()
         ends = pa.array(np.concatenate([[0], chosen.sum(1).cumsum()]), pa.int32())
         return {
             "prediction": pa.ListArray.from_arrays(

@@ -8,9 +8,8 @@ from torch import Tensor
 from transgnn.config.spec import TaskSpec
 from transgnn.execution.shards import ranges
 from transgnn.graph.split import Split
-from transgnn.graph.store import Graph, GraphFacts
+from transgnn.graph.store import Adjacency, Graph, GraphFacts
 from transgnn.kernels.ranking import States, best
-from transgnn.storage.spread import entries
 from transgnn.tasks.edges import EdgeTask, at_most
 
 MAX_PAIRS, QUICK_PAIRS = 2**35, 2**29  # of a user and an item that are scored
@@ -54,16 +53,20 @@ class Recommendation(EdgeTask):
             np.asfortranarray(also_seen),
         )  # to search them
         recall, ndcg, states = 0.0, 0.0, None if embeddings is None else States(embeddings)
-        gains = 1 / np.log2(np.arange(k) + 2)
         for chunk in ranges(range(len(users)), USERS_AT_ONCE):
             some = users[chunk]
             found = best_items(graph, states, self.item_length, some, k, also_seen)
             row, item = _pairs_of(edges, some)
             keys = (np.arange(len(some))[:, None] << 32) + found
-            hits, counts = np.isin(keys, (row << 32) + item), np.bincount(row)
-            recall += (hits.sum(1) / counts).sum()
-            ndcg += (hits @ gains / gains.cumsum()[counts.clip(max=k) - 1]).sum()
+            gains = ranking_gains(np.isin(keys, (row << 32) + item), np.bincount(row))
+            recall, ndcg = recall + gains[0].sum(), ndcg + gains[1].sum()
         return {f"recall@{k}": float(recall / len(users)), f"ndcg@{k}": float(ndcg / len(users))}
+
+
+def ranking_gains(hits: ndarray, counts: ndarray) -> tuple[ndarray, ndarray]:
+    """Return each user's recall and NDCG, from [users, k] and their numbers of held-out items."""
+    gains = 1 / np.log2(np.arange(k := hits.shape[1]) + 2)
+    return hits.sum(1) / counts, hits @ gains / gains.cumsum()[counts.clip(max=k) - 1]
 
 
 def best_items(
@@ -106,6 +109,6 @@ def best_items(
 
 
 def _pairs_of(edges: ndarray, users: ndarray) -> tuple[ndarray, ndarray]:
-    """Return the position in `users` and the item of each of their edges, which are sorted."""
-    starts, stops = (np.searchsorted(edges[:, 0], users, side) for side in ("left", "right"))
-    return np.arange(len(users)).repeat(stops - starts), entries(edges[:, 1], starts, stops)
+    """Return the position in `users` and the item of each of their edges."""
+    rows = Adjacency.of_pairs(edges, users)
+    return np.arange(len(users)).repeat(rows.degree()), rows.indices

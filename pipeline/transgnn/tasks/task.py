@@ -31,6 +31,7 @@ class NodeTask(Task):
 
     outputs: int  # of the model's head
     baseline = "majority"  # what `guess` is called
+    offsets: Tensor | float = 0.0  # added to the outputs before classes are predicted
 
     def fit(self, labels: np.ndarray, balanced: bool) -> None:
         """Adapt to the training labels."""
@@ -49,6 +50,10 @@ class NodeTask(Task):
 
     def metrics(self, outputs: Tensor, labels: np.ndarray) -> dict[str, float]:
         raise NotImplementedError
+
+    def counts(self, outputs: Tensor, labels: np.ndarray) -> list[np.ndarray]:
+        """Return for each class, if there are any, how often it is hit, predicted and present."""
+        return []
 
     def predictions(self, outputs: Tensor) -> dict[str, Any]:
         """Return the columns `prediction`, in the user's own values, `score`, and any others."""

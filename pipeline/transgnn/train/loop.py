@@ -11,11 +11,13 @@ from transgnn.config.spec import RunSpec
 from transgnn.errors import RunError
 from transgnn.execution.group import Group
 from transgnn.graph.prepared import Prepared
+from transgnn.graph.split import Split
 from transgnn.kernels.paths import path_of, recording
 from transgnn.loader.devices import state_type
 from transgnn.models.model import COMMUNITY, COMMUNITY_HASHES, WEIGHTS
 from transgnn.monitor.memory import measuring
 from transgnn.monitor.progress import say, track, warn
+from transgnn.preprocess.known import keep_known
 from transgnn.storage.artifact import SCRATCH
 from transgnn.storage.folder import Folder
 from transgnn.train import id_checkpoints
@@ -71,6 +73,9 @@ def fit(job: Job) -> None:
         if "community" in job.seen.parts:
             job.folder.save(COMMUNITY_HASHES, job.seen.graph.folder.array("hashes"))
             job.folder.save(COMMUNITY, job.seen.array("community", "values"))
+        if job.spec.reads_labels:
+            known = job.whole.graph.by_rows.examples(Split.TRAIN, job.spec.seed)
+            keep_known(job.whole.graph, known.items, known.labels, job.folder)
         if trainer.loader.ids:
             shape = (job.seen.graph.num_nodes, job.spec.model.hidden)
             best = scratch / state.snapshots["best"]

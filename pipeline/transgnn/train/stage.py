@@ -26,6 +26,7 @@ from transgnn.storage.artifact import (
 from transgnn.storage.folder import Folder
 
 HARDWARE = ("workers", "device", "checkpoint_seconds")
+AFTER_TRAINING = {"positive", "baselines", "blend", "calibrate", "threshold"}  # of `task`
 CODE = "code.json"  # in a model's folder: the digests of the user's own classes, if it has any
 
 
@@ -38,7 +39,7 @@ def model_settings(
         "fitted": fingerprint(changed(whole.graph.facts)),
         "start": start and start.fingerprint,
         "seed": config.seed,
-        "task": off_baseline(config.task, "task", exclude={"positive"}),
+        "task": off_baseline(config.task, "task", exclude=AFTER_TRAINING),
         "update": sample_updates(config, spec),
         "model": off_baseline(config.model, "model"),
         "loader": off_baseline(config.loader, "loader"),

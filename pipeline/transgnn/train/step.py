@@ -50,7 +50,9 @@ class TrainStep:
         self.captured = Captured(self.device) if captures else None
         parameters = list(model.parameters())
         self.learned = [parameter for parameter in parameters if parameter.requires_grad]
-        self.optimizer = Adam(parameters, spec.train.lr, spec.train.weight_decay)
+        self.optimizer = Adam(
+            parameters, spec.train.lr, spec.train.weight_decay, spec.train.average
+        )
         self._agree(parameters)
 
     def run(self, pieces: Sequence[Epoch], first: int = 0) -> Iterator[tuple[Tensor, BatchStats]]:

@@ -71,6 +71,8 @@ class Trainer:
         for module in model.modules():
             if isinstance(module, Encodings) and values is not None:
                 module.fit(values)
+        if model.encoder.known:
+            model.encoder.known.fit(graph.examples(Split.TRAIN, spec.seed).labels)
         self.train_step = TrainStep(model, self.loader, group)
 
         work = training_rows(spec, graph.num_nodes, self.num_train)
@@ -139,7 +141,8 @@ class Trainer:
             started = time.perf_counter()
             self._refresh()
             line["refresh_seconds"] = time.perf_counter() - started
-        scores = self.validate()
+        with self.train_step.optimizer.averaged():
+            scores, weights = self.validate(), self._weights()
         if not np.isfinite([line["loss"], *scores.values()]).all():
             raise RunError(
                 f"the loss is not finite in epoch {state.epoch}.\n"
@@ -148,7 +151,7 @@ class Trainer:
         score = selection_key(scores, self.model.task.monitor, state.epoch)
         if score > state.best_score:
             state.best_epoch, state.best_score = state.epoch, score
-            self.best = self._weights()
+            self.best = weights
         line |= {f"val_{name}": value for name, value in scores.items()}
         state.history.append(line)
         return line

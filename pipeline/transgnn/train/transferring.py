@@ -9,6 +9,7 @@ from transgnn.graph.store import Graph
 from transgnn.kernels.rows import chunks
 from transgnn.kernels.smoothing import neighbour_sum
 from transgnn.models.model import COMMUNITY, COMMUNITY_HASHES, IDS, WEIGHTS
+from transgnn.preprocess.known import KEPT
 from transgnn.storage.artifact import Artifact, Facts
 from transgnn.storage.folder import Folder
 from transgnn.train.checkpoint import write_weights
@@ -18,7 +19,8 @@ from transgnn.train.stage import CODE
 ROUNDS = 3  # how far a new node may be from a known one, and still be filled in
 MIN_LIKENESS = 0.2  # of the community encoding, for the bypass to be of use
 COMPARED = 2**16  # nodes
-COPIED = (WEIGHTS, HISTORY, CODE, f"{COMMUNITY}.npy", f"{COMMUNITY_HASHES}.npy")
+COPIED: tuple[str, ...] = (WEIGHTS, HISTORY, CODE, f"{COMMUNITY}.npy", f"{COMMUNITY_HASHES}.npy")
+COPIED += tuple(f"{name}.npy" for name in KEPT)
 
 
 def transfer(model: Artifact, graph: Graph, community: Artifact | None, folder: Folder) -> Facts:

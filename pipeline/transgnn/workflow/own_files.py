@@ -12,7 +12,8 @@ FOLDERS = {
     "embeddings": PARTS,
     "predictions": PARTS,
     "samples": PARTS,
-    "index": r"index\.json|ids\.parquet|(part|items)-\d+\.faiss|(ptr|indices|test_edges)\.npy",
+    "index": r"index\.json|ids\.parquet|blend\.safetensors|"
+    r"(part|items)-\d+\.faiss|(ptr|indices|test_edges)\.npy",
     "npy": r"embeddings\.npy|ids\.csv",
     "word2vec": r"embeddings\.txt",
     EVENTS: r"events\.out\.tfevents\.\d{10}",

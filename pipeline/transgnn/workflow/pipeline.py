@@ -7,8 +7,9 @@ from typing import Any
 from transgnn.config.applied import shaped_like
 from transgnn.config.baseline import off_baseline
 from transgnn.config.load import load_config
+from transgnn.config.registry import load
 from transgnn.config.schema import Config
-from transgnn.defaults.positive import positive_class
+from transgnn.defaults.positive import positive_class, require_threshold
 from transgnn.defaults.resolve import measure, resolve, spec_of
 from transgnn.execution.executor import Deferred, Executor, Work
 from transgnn.graph.prepared import Prepared
@@ -17,7 +18,7 @@ from transgnn.ingest.checking import described
 from transgnn.ingest.datasets.stage import as_tables
 from transgnn.ingest.stage import ingest
 from transgnn.monitor.progress import warn
-from transgnn.preprocess.stage import preprocess, visible_graph, with_partition
+from transgnn.preprocess.stage import known_labels, preprocess, visible_graph, with_partition
 from transgnn.storage import audit
 from transgnn.storage.artifact import MANIFEST, Artifact, Facts, build, place
 from transgnn.storage.folder import Folder
@@ -26,7 +27,8 @@ from transgnn.train.transfer import transfer_model
 from transgnn.workflow.estimate import Estimate, as_facts, extent_of
 from transgnn.workflow.foresight import foresee
 from transgnn.workflow.run_folder import RunFolder, folders
-from transgnn.workflow.trained import Trained, finished_run
+from transgnn.workflow.trained import Trained, blend_settings, finished_run
+from transgnn.workflow.trial import trial_of, with_trial
 
 
 class Pipeline:
@@ -42,12 +44,17 @@ class Pipeline:
         self.store, config = _ingest(config, self.earlier, folder.prepared, executor, work)
         self.graph = graph = Graph(self.store.folder, GraphFacts(**self.store.facts))
         stats = audit.reading(graph.folder, partial(measure, config, graph))
+        trial = trial_of(config, graph.facts)
+        waits = trial and tuple(work) == ("ingest",)  # and what it settles stays open
+        if trial and not waits:
+            stats = with_trial(trial, config, stats, graph, folder.prepared, executor)
         self.config = resolve(config, stats)
         applied: Facts = self.earlier.facts if self.earlier and config.trained else {}
         positive = positive_class(config, graph.facts, applied.get("positive", stats.rarer))
+        require_threshold(config, graph.facts)
         self.spec = spec_of(self.config, graph.num_nodes, positive)
         self.config = with_partition(self.config, self.spec, graph.facts, folder.prepared)
-        folder.begin(self.config)
+        folder.begin(config if waits else self.config)
 
     def _adopt(self, config: Config) -> Config:
         if not config.train.init_from:
@@ -58,7 +65,16 @@ class Pipeline:
 
     def preprocess(self, graph: Graph, *overrides: str) -> Prepared:
         config = load_config(self.config, *overrides) if overrides else self.config
-        return preprocess(config, self.spec, graph, self.folder.prepared, self.executor)
+        return preprocess(config, self.spec, graph, self.folder.prepared, self.executor, self.kept)
+
+    @property
+    def kept(self) -> Artifact | None:
+        """What has the training labels of a model that is applied."""
+        return None
+
+    @property
+    def earlier_blend(self) -> Artifact | None:
+        return None
 
     @cached_property
     def start(self) -> Artifact | None:
@@ -122,6 +138,35 @@ class Pipeline:
                     f"had {before:g}. Set task.item_length={before:g} to keep that."
                 )
         return outputs
+
+    @cached_property
+    def blend(self) -> Artifact | None:
+        """The model beside the simple methods, and blended with them."""
+        task, graph, root = self.config.task, self.prepared.graph, self.folder.artifacts
+        if not (path := task.entry.blend) or not (reads := blend_settings(task, self.model)):
+            return None
+        outputs = self.outputs
+
+        def make(folder: Folder) -> Facts:
+            from transgnn.baselines.job import Job
+            from transgnn.models.model import SavedModel
+
+            known = None
+            if task.entry.labels and task.baselines:
+                known = self.prepared.parts.get("known") or known_labels(
+                    graph, self.config.seed, self.kept, self.folder.prepared, self.executor
+                )
+            if known and not known.facts["count"] and (task.blend or self.spec.reads_labels):
+                warn(
+                    "this graph has none of the model's training labels, so the predictions do "
+                    "without them and without the blend. Name its own with data.nodes.split."
+                )
+            model = SavedModel(self.spec, self.prepared, self.model.folder)
+            wanted = task.baselines, task.blend is True, task.calibrate is True, task.threshold
+            job = Job(model, outputs, self.seen.graph, *wanted, known, self.earlier_blend)
+            return load(path)(job, self.executor, folder)
+
+        return build(root, "blend", reads, make)
 
     def infer(self, prepared: Prepared) -> Artifact:
         def make(folder: Folder) -> Facts:

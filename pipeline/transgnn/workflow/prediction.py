@@ -11,7 +11,7 @@ from transgnn.monitor.progress import warn
 from transgnn.storage.artifact import Artifact
 from transgnn.train.transfer import transfer_model
 from transgnn.workflow.pipeline import Pipeline
-from transgnn.workflow.trained import finished_run
+from transgnn.workflow.trained import blend_settings, finished_run
 
 
 class Prediction(Pipeline):
@@ -19,6 +19,12 @@ class Prediction(Pipeline):
         require_new_output(config)
         self.source = run = finished_run(str(config.trained), "trained")
         run.warn_of_other_code(config := with_model_of(config, run.config))
+        if blend_settings(run.config.task, run.model) and not self.earlier_blend:
+            warn(
+                f"{config.trained} has not been evaluated, so its model is applied without "
+                f"calibration or a blend. `transgnn evaluate {config.trained}` chooses those."
+            )
+            config = load_config(config, "task={baselines: false, blend: false, calibrate: false}")
         if not config.task.entry.bipartite:
             return config
         if (length := run.item_length()) is None:
@@ -28,6 +34,14 @@ class Prediction(Pipeline):
             )
             return config
         return load_config(config, f"task.item_length={length}")
+
+    @cached_property
+    def earlier_blend(self) -> Artifact | None:
+        return self.source.blend() if self.source else None
+
+    @property
+    def kept(self) -> Artifact | None:
+        return self.earlier if self.spec.reads_labels else self.earlier_blend
 
     @cached_property
     def prepared(self) -> Prepared:

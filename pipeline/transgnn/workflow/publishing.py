@@ -10,11 +10,12 @@ from transgnn.graph.store import Graph
 from transgnn.monitor.progress import say, warn
 from transgnn.reporting.files import DIAGNOSTICS
 from transgnn.reporting.page import report
-from transgnn.reporting.verdict import shortfall
+from transgnn.reporting.verdict import shortfall, verdict
 from transgnn.storage import audit
 from transgnn.storage.artifact import Artifact, fingerprint
 from transgnn.workflow.pipeline import Pipeline
 from transgnn.workflow.run_folder import exported_tables
+from transgnn.workflow.trained import blend_settings
 
 TRAINING_FACTS = ("epochs", "best_epoch", "unreached_nodes", "unseen_nodes")
 
@@ -24,6 +25,8 @@ def publish(run: Pipeline, evaluate: bool, export: bool) -> dict[str, Any]:
     tables, metrics = _tables(run), _metrics(run) if evaluate else None
     staged = _export(run, tables, metrics) if metrics and export else []
     run.folder.publish(run.config, run.model, metrics, tables, staged)
+    for line in verdict(metrics or {}):
+        say(line)
     if metrics and (problem := shortfall(metrics, _is_balanced(run))):
         warn(problem)
     if metrics and export:
@@ -43,6 +46,9 @@ def _tables(run: Pipeline) -> dict[str, str]:
     sources: dict[str, Any] = dict.fromkeys(exported_tables(run.config), model)
     if positive := run.config.task.positive:
         sources["predictions"] = [*model, positive]
+    reads = run.config.task.entry.blend and blend_settings(run.config.task, run.model)
+    if reads and (table := "predictions" if run.config.task.entry.labels else "index") in sources:
+        sources[table] = [*sources[table], reads]
     if "samples" in sources:
         sources["samples"] = run.searched.parts["hops"].fingerprint
     return {
@@ -65,15 +71,21 @@ def _metrics(run: Pipeline) -> dict[str, Any]:
     }
     if paths := {stage: path for stage, path in ran.items() if path}:
         found["paths"] = paths
+    seconds = {
+        "ingest": run.store.seconds,
+        "preprocess": sum(made.values()),
+        "train": run.model.seconds,
+        "export": run.outputs.seconds,
+    }
+    if run.blend and "baselines" in found:  # else nothing was held out
+        blended = {key: x for key, x in run.blend.facts.items() if key not in ("chosen", "applied")}
+        blended["baselines"] = found["baselines"] | blended.get("baselines", {})
+        found |= {"network": {part: found[part] for part in ("val", "test")}} | blended
+        seconds["baselines"] = run.blend.seconds
     return found | {
         "samples": samples,
         "train": {name: facts[name] for name in TRAINING_FACTS if name in facts},
-        "seconds": {
-            "ingest": run.store.seconds,
-            "preprocess": sum(made.values()),
-            "train": run.model.seconds,
-            "export": run.outputs.seconds,
-        },
+        "seconds": seconds,
     }
 
 
@@ -101,7 +113,7 @@ def _write_tables(
 
     length = metrics.get("item_length", run.spec.task.item_length or 0.0)
     model = SavedModel(run.spec, run.exported, run.model.folder)
-    export = Export(model, outputs.folder, length * run.graph.facts.bipartite)
+    export = Export(model, outputs.folder, length * run.graph.facts.bipartite, run.blend)
     for name, mark in tables.items():
         into = run.folder.staging(name, mark)
         if name == "index":
@@ -144,8 +156,9 @@ def _diagnostics(run: Pipeline) -> dict[str, Any]:
     from transgnn.reporting.diagnostics import diagnose
 
     model = SavedModel(run.spec, run.prepared, run.model.folder)
-    found = run.executor.call("export", partial(diagnose, model, run.outputs.folder))
+    found = run.executor.call("export", partial(diagnose, model, run.outputs.folder, run.blend))
     made = {"graph": run.store, **run.prepared.parts, "model": run.model, "outputs": run.outputs}
+    made |= {"baselines": run.blend} if run.blend else {}
     # Training workers measure themselves.
     found["costs"] = {
         name: [x.seconds, max(x.peak_bytes, x.facts.get("peak_bytes", 0))]

@@ -29,6 +29,7 @@ from transgnn.workflow.own_files import lies_in, names_own, own_names, own_paths
 
 STATE = "run.json"
 TABLES = ("embeddings", "predictions", "samples", "index", "npy", "word2vec")
+OF_A_MODEL = ("outputs-", "blend-")
 REPORTS = ("config.yaml", "metrics.json", HISTORY, EVENTS, DIAGNOSTICS, PAGE)
 
 
@@ -110,7 +111,7 @@ class RunFolder:
             for entry in self.state["tables"].values():
                 entry["fingerprint"] = None
             self._save()
-        for name in (name for name in self.artifacts.names() if name.startswith("outputs-")):
+        for name in (name for name in self.artifacts.names() if name.startswith(OF_A_MODEL)):
             with suppress(InputError):  # a damaged manifest is refused where it is needed
                 found = read_manifest(self.artifacts / name)
                 if found and found["settings"]["model"] == model:

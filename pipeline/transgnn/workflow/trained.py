@@ -1,13 +1,16 @@
 """What a finished run hands on: its model, and the settings that trained it."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from copy import copy
 from typing import Any, NamedTuple
 
+from transgnn.config import applied
 from transgnn.config.applied import OF_THE_GRAPH, OF_THE_MODEL
-from transgnn.config.baseline import BASELINE, add_baseline
+from transgnn.config.baseline import BASELINE, add_baseline, off_baseline
 from transgnn.config.code import changed_code, code_of
+from transgnn.config.learning import Task
 from transgnn.config.load import load_config
 from transgnn.config.schema import Config
 from transgnn.config.section import dump
@@ -19,10 +22,10 @@ from transgnn.monitor.progress import warn
 from transgnn.preprocess.stage import fingerprints
 from transgnn.storage.artifact import Artifact, find, place, read_manifest
 from transgnn.storage.folder import Folder
-from transgnn.train.stage import HARDWARE, code_in, sample_updates
+from transgnn.train.stage import AFTER_TRAINING, HARDWARE, code_in, sample_updates
 from transgnn.workflow.run_folder import STATE, read_state
 
-FREE = {"task.positive", "train.init_from", *(f"train.{name}" for name in HARDWARE)}
+FREE = {*applied.FREE, "train.init_from", *(f"train.{name}" for name in HARDWARE)}
 SETTLED = [
     *(key for key in BASELINE if key.partition(".")[0] in (*OF_THE_MODEL, "train")),
     *(f"data.{name}" for name in OF_THE_GRAPH),
@@ -44,9 +47,32 @@ class Trained(NamedTuple):
         outputs = read_manifest(place(top / "artifacts", "outputs", reads))
         return outputs["facts"].get("item_length") if outputs else None
 
+    def blend(self) -> Artifact | None:
+        """Return it unless the run has none, or was never evaluated."""
+        reads, root = blend_settings(self.config.task, self.model), Folder(self.config.output)
+        if not reads:
+            return None
+        # What validation chose does not depend on the free settings, which may have been edited.
+        for name in (x for x in (root / "artifacts").names() if x.startswith("blend-")):
+            found = find(root / "artifacts" / name)
+            if found and _settled(found.settings) == _settled(reads):
+                return found
+        return None
+
     def warn_of_other_code(self, config: Config) -> None:
         if keys := changed_code(code_in(self.model.folder), code_of(config)):
             warn(f"the code of {keys} is not what trained the model in {self.config.output}.")
+
+
+def blend_settings(task: Task, model: Artifact) -> dict[str, Any] | None:
+    """Return what the blend depends on, if there is one. The model stands for its graph."""
+    if not (task.baselines or task.threshold or (task.calibrate and task.entry.labels)):
+        return None
+    return {"model": model.fingerprint} | off_baseline(task, "task", include=AFTER_TRAINING)
+
+
+def _settled(reads: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: x for name, x in reads.items() if f"task.{name}" not in FREE}
 
 
 def finished_run(url: str, setting: str) -> Trained:

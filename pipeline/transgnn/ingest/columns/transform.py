@@ -35,6 +35,7 @@ class ColumnTransform:
     settings: Nodes
 
     summary = "{kind}"  # for users; it may also show `width` and `values`
+    listed_as: str | None = None  # the kind that `check` gives programs, if not its own
     is_number = False  # it shares the table's decimal mark, and a heavy tail is tamed
     is_plain = False  # a cell that is a plain number is its feature, so `apply` may be spared it
     is_vector = False  # its features are the entries of one vector of the user's

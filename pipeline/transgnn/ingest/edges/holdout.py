@@ -25,6 +25,7 @@ from transgnn.monitor.progress import warn
 from transgnn.storage.folder import Folder
 
 PAIRS, PARTED = "pairs", "parted"  # in scratch
+LATEST = 2**21  # pairs, before those that are held out
 HELD = (Split.VAL, Split.TEST)
 
 
@@ -34,6 +35,18 @@ def shares(config: Config) -> tuple[float, float]:
     if any(edges.split or edges.val or edges.test for edges in config.data.edges):
         return task.val_share, 0.0
     return task.val_share, task.entry.test_share if task.test_share == "auto" else task.test_share
+
+
+def keeps_latest(config: Config) -> bool:
+    """Whether the store lists its latest pairs, for the baselines to weigh them more."""
+    return bool(config.task.entry.bipartite and config.data.edges[0].time and config.task.baselines)
+
+
+def _since(start: complex, paired: Paired) -> tuple[np.ndarray, np.ndarray]:
+    edges, turns = paired.chunk.read(), paired.turns()
+    low, high = low_and_high(edges)
+    is_free = (changes(low) | changes(high)) & (edges["part"] == Split.TRAIN)
+    return turns[turns >= start], np.column_stack([low, high])[is_free][turns >= start]
 
 
 def hold_out(
@@ -60,6 +73,11 @@ def hold_out(
                 else "Add edges between different nodes that are not held out."
             )
         )
+    if keeps_latest(config):
+        start = latest(workers, paired, taken + LATEST)[0]
+        found = workers.each(LABEL, partial(_since, start), paired)
+        turns, pairs = map(np.concatenate, zip(*found, strict=True))
+        folder.save("latest_edges", pairs[np.lexsort((hashed(*pairs.T), turns))[::-1]])
     keeps_ends = config.task.entry.bipartite or config.data.one_way
     parting = _Parting(scratch, val_from, test_from, keeps_ends)
     chunks, *held = zip(*workers.each(LABEL, parting.part, paired), strict=True)

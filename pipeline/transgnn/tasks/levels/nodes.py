@@ -87,15 +87,18 @@ class NodeEpoch:
     keys: Tensor  # int64 [steps], for the loader
     labels: Tensor  # [steps, labelled, ...]
     dropout_seeds: list[int]
+    hidden: Tensor | None = None  # int32 [steps, batch]: all workers' labelled nodes, sorted
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def inputs(self, step: int) -> tuple[Tensor, ...]:
-        return tuple(part[step] for part in (self.nodes, self.keys, self.labels, self.weights))
+        parts = (self.nodes, self.keys, self.labels, self.weights, self.hidden)
+        return tuple(part[step] for part in parts if part is not None)
 
     def seeds(self, *inputs: Tensor) -> Seeds:
-        return Seeds(*inputs)
+        nodes, key, labels, weights, *hidden = inputs
+        return Seeds(nodes, key, labels, weights, hidden=hidden[0] if hidden else None)
 
 
 def plan_epoch(
@@ -109,7 +112,11 @@ def plan_epoch(
     num_nodes = len(labels)
     random, size = np.random.default_rng([spec.seed, epoch]), spec.loader.batch_size
     steps = -(-len(train) // size)
-    parts = [_deal(random.permutation(train), steps, group)]
+    parts, hidden = [_deal(order := random.permutation(train), steps, group)], None
+    if spec.reads_labels:
+        batches, weights = _deal(order, steps, Group())
+        batches = np.sort(np.where(weights > 0, batches, batches[:, :1]))
+        hidden = torch.from_numpy(batches).to(device)
     keys = random.integers(2**32, size=steps)
     if spec.train.consistency:
         count = min(size, num_nodes)
@@ -121,7 +128,7 @@ def plan_epoch(
     dropout_seeds = np.random.default_rng([spec.seed, epoch, 1 + group.rank]).integers(
         2**32, size=steps
     )
-    return NodeEpoch(seeds_on, weights_on, keys_on, labels_on, dropout_seeds.tolist())
+    return NodeEpoch(seeds_on, weights_on, keys_on, labels_on, dropout_seeds.tolist(), hidden)
 
 
 def _deal(nodes: np.ndarray, steps: int, group: Group) -> tuple[np.ndarray, np.ndarray]:

@@ -41,7 +41,8 @@ class Category(BagTransform):
     def _counted(self, cells: Cells) -> pa.StructArray:
         return self.tokens(cells, Faults())[1].value_counts()
 
-    def fit(self, column: Column) -> FeatureColumn:
+    def commonest(self, column: Column, most: int) -> tuple[list[str], np.ndarray]:
+        """Return those values in order, and how often each occurs."""
         index, counts = StringIndex(), np.zeros(0, np.int64)
         for found in column.each(self._counted):
             numbers = index.numbers(found.field("values"), add=True)
@@ -50,8 +51,12 @@ class Category(BagTransform):
             counts[numbers] += found.field("counts").to_numpy()
         table = pa.table({"value": index.strings(), "count": counts[: len(index)]})
         table = table.filter(pc.field("count") > int(len(table) > ALL_KEPT))
-        common = table.sort_by([("count", "descending"), ("value", "ascending")])[:MAX_VALUES]
-        values = sorted(common["value"].to_pylist())
+        common = table.sort_by([("count", "descending"), ("value", "ascending")])[:most]
+        common = common.sort_by("value")
+        return common["value"].to_pylist(), common["count"].to_numpy()
+
+    def fit(self, column: Column) -> FeatureColumn:
+        values = self.commonest(column, MAX_VALUES)[0]
         width = len(values) + 1 + self.is_one_hot
         return self.column.model_copy(update={"values": values, "width": width})
 
