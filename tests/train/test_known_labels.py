@@ -10,6 +10,7 @@ import transgnn
 from small_graphs import CPU, batch_of, model_on, random_edges, store
 from transgnn.execution.group import Group
 from transgnn.graph.split import Split
+from transgnn.loader.devices import mixed_precision
 from transgnn.tasks.levels.nodes import plan_epoch
 from transgnn.train.refresh import all_states
 
@@ -43,7 +44,8 @@ def test_a_step_reads_none_of_its_labels_nor_a_held_out_one(number, group, every
 
 def test_a_sweep_reads_the_labels_that_a_batch_does(device):
     model, loader = with_labels(np.arange(NODES) % 3, device)
-    expected = model.encoder(batch_of(loader, exact=True)).float().cpu()
+    with mixed_precision(device):
+        expected = model.encoder(batch_of(loader, exact=True)).float().cpu()
     found = all_states(model.encoder, loader, Group()).float().cpu()
     torch.testing.assert_close(found, expected, rtol=0, atol=1e-4 if device == CPU else 0.2)
 

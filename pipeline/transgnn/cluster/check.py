@@ -20,7 +20,7 @@ from transgnn.storage.folder import Folder
 PACKAGE = Path(__file__).parents[1]
 # Objects of these travel between nodes, or their arithmetic must agree.
 MATCHED = ("numba", "numpy", "pyarrow", "pydantic", "torch")
-NEEDED = ("duckdb", "faiss", "safetensors", "scipy")
+NEEDED = ("duckdb", "faiss", "lightgbm", "safetensors", "scipy")
 SHARE = "Put it on a folder that every node mounts at that path, or on s3://."
 
 

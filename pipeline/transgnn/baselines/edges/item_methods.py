@@ -25,7 +25,7 @@ WORK_PER_EDGE, MIN_SOLVED, MAX_SOLVED = 3e5, 1024, 6144  # the side of the matri
 
 def popularity(history: History, half_life: float | None = None) -> Chain:
     counts = history.counts
-    if half_life:
+    if half_life and len(history.latest):  # a model may be applied to edges without times
         recent = history.recent(half_life)[0]
         counts = recent + counts * np.float32(OLD * recent.sum() / counts.sum())
     return [np.log1p(counts / counts.mean())]
