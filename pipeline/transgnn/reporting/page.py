@@ -54,6 +54,8 @@ def report(run: str | os.PathLike[str]) -> str:
 def _curves(history: Lines) -> list[dict[str, Any]]:
     """Return each curve's points in a unit square, with y downwards."""
     names = [name for name in (history or [{}])[0] if name == "loss" or name.startswith("val_")]
+    if "val_accuracy" in names:  # which it equals
+        names = [name for name in names if name != "val_micro_f1"]
     lines, curves = history[:: -(-len(history) // MAX_POINTS) or 1] + history[-1:], []
     for name in names[:MAX_CURVES]:
         pairs = [(line["epoch"], line[name]) for line in lines if name in line]
