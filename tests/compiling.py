@@ -17,6 +17,7 @@ from transgnn.kernels import attend_gpu, norm_elu, top_k, top_k_triton
 from transgnn.kernels.attend_gpu import Attention
 from transgnn.kernels.catalogue import usual_variants
 from transgnn.kernels.draw import Draw
+from transgnn.kernels.past import DrawPast
 
 # In bytes. Of the cards that run code for 8.0, those of 8.6 and 8.9 have the least.
 SHARED_MEMORY = {75: 65536, 80: 101376, 90: 232448}
@@ -28,7 +29,11 @@ def largest(dtype):
     shapes = [(dtype, 4, 1, width, 17, "each", True, True) for width in widths]
     found = [Attention(*shape, offset=True) for shape in shapes]
     found += [Attention(*shape, backward=True, d_rows=True, d_scores=True) for shape in shapes]
-    found += [Draw(1024), norm_elu.NormElu(norm_elu.MAX_TRITON_WIDTH, True, dtype)]
+    found += [
+        Draw(1024),
+        DrawPast(1024, False),
+        norm_elu.NormElu(norm_elu.MAX_TRITON_WIDTH, True, dtype),
+    ]
     return found + [top_k.TopK(width) for width in (16, top_k.MAX_WIDTH) if dtype != torch.float32]
 
 

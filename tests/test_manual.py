@@ -39,7 +39,15 @@ def write_files():
     links = pd.DataFrame(ids[pairs], columns=["from", "to"]).assign(created=range(600), clicks=2)
     films = pd.DataFrame({"id": at, "genre": at % 3, "year": 1950 + at % 7, "length": 90 + at % 11})
     views = pd.DataFrame(pairs, columns=["user", "film"])
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(range(600), "D")
+    payments = links[["from", "to"]].assign(
+        at=days, amount=pairs[:, 0] / 4, fraud=pairs[:, 1] % 3 == 0
+    )
     tables = {
+        "payments": payments,
+        "customers": pages[["id", "age"]].assign(joined=days[0]),
+        "churn": pd.DataFrame({"user": ids, "at": days[4::5], "left": at % 2}),
+        "pairs": payments[["from", "to", "at"]][:9],
         **dict.fromkeys(("pages", "new-pages"), pages),
         **dict.fromkeys(("links", "new-links"), links),
         "films": films,

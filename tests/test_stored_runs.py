@@ -39,6 +39,9 @@ def vectors(run):
     "blended_labels",
     "blended_edges",
     "blended_links",
+    "events",
+    "forecast",
+    "relations",
 )
 def test_a_stored_run_is_up_to_date_and_its_model_gives_its_embeddings(stored, name, tmp_path):
     run = stored / name

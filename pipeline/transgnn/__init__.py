@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from transgnn.ingest.example import example
     from transgnn.reporting.page import report
     from transgnn.stages import predict, run
+    from transgnn.workflow.scoring import score
 
 __all__ = [
     "Config",
@@ -37,6 +38,7 @@ __all__ = [
     "recommend",
     "report",
     "run",
+    "score",
     "similar",
     "stages",
 ]
@@ -55,6 +57,7 @@ _HOMES = {
     "from_graph": "ingest.datasets.objects",
     "recommend": "infer.search",
     "similar": "infer.search",
+    "score": "workflow.scoring",
     "report": "reporting.page",
 }
 

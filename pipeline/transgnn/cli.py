@@ -189,9 +189,22 @@ def recommend(
     type: NodeType = None,
     unknown: Unknown = "error",
     as_json: AsJson = False,
+    relation: Annotated[str | None, typer.Option(help="The edges' type, for links.")] = None,
 ) -> None:
-    """Print the best items or targets that some ids have no edge to yet."""
-    _print_matches(transgnn.recommend(run, ids, k=k, type=type, unknown=unknown), as_json)
+    """Print the best items or targets for some ids."""
+    found = transgnn.recommend(run, ids, k=k, type=type, unknown=unknown, relation=relation)
+    _print_matches(found, as_json)
+
+
+@app.command()
+def score(
+    run: Run,
+    pairs: Annotated[str, typer.Argument(metavar="PAIRS")],
+    output: Annotated[str, typer.Option(metavar="FILE.parquet", help="The file to write.")],
+    unknown: Unknown = "error",
+) -> None:
+    """Add a score to each row of a table of sources, targets and perhaps times."""
+    print(transgnn.score(run, pairs, output, unknown=unknown))
 
 
 @app.command()

@@ -6,6 +6,7 @@ import io
 import os
 import statistics
 import sys
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -80,30 +81,37 @@ def row(runs: list[dict[str, Any]], part: str, score: str | None) -> list[str]:
     ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse(description: str, sets: list[str], output: str, seeds: int) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", type=Path, default=os.environ.get("TRANSGNN_DATA"))
-    parser.add_argument("--output", type=Path, default=Path("runs/simple"))
-    parser.add_argument("--sets", nargs="+", default=list(GRAPHS), choices=list(GRAPHS))
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--output", type=Path, default=Path(output))
+    parser.add_argument("--sets", nargs="+", default=sets, choices=sets)
+    parser.add_argument("--seeds", type=int, default=seeds)
     parser.add_argument("--part", default="test", choices=["val", "test"])
-    parser.add_argument("--score", help="another one than each graph's usual")
+    parser.add_argument("--score", help="another one than each set's usual")
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time, one thread each")
     parser.add_argument("overrides", nargs="*", help="key=value, as for transgnn run")
     options = parser.parse_args()
     if options.data is None:
         parser.error("set TRANSGNN_DATA or --data to the folder of real graphs")
     options.output, options.data = options.output.absolute(), options.data.absolute()
+    return options
+
+
+def run_all(options: argparse.Namespace, work: Callable[..., Any]) -> dict[str, list[Any]]:
+    """Return what `work` gives for each set, with each seed."""
     if options.jobs > 1:
         os.environ["OMP_NUM_THREADS"] = "1"
     jobs = [(name, seed) for seed in range(options.seeds) for name in options.sets]
     with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
-        found = list(pool.map(partial(run, options), jobs))
-    rows = {
-        name: row(found[at :: len(options.sets)], options.part, options.score)
-        for at, name in enumerate(options.sets)
-    }
-    print_table("Graph", COLUMNS, rows)
+        found = list(pool.map(partial(work, options), jobs))
+    return {name: found[at :: len(options.sets)] for at, name in enumerate(options.sets)}
+
+
+def main() -> None:
+    options = parse(__doc__, list(GRAPHS), "runs/simple", seeds=5)
+    found = run_all(options, run)
+    print_table("Graph", COLUMNS, {x: row(found[x], options.part, options.score) for x in found})
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import pytest
 
 import transgnn
 from cluster.processes import wait_until
+from events import logs
 from jobs.runs import Trap, history
 from transgnn.cluster.connect import connected
 from transgnn.models.model import IDS, WEIGHTS
@@ -61,3 +62,20 @@ def test_a_worker_killed_after_two_of_four_epochs_changes_nothing(config, trap, 
     for name in (WEIGHTS, f"{IDS}.npy"):  # the latter holds its optimizer's state too
         assert Path(killed, name).read_bytes() == Path(whole, name).read_bytes()
     assert history(tmp_path / "killed")[-1]["loss"] == history(tmp_path / "whole")[-1]["loss"]
+
+
+def test_two_workers_on_events_learn_what_one_does_though_one_is_killed(trap, tmp_path, capfd):
+    given = (*logs.write(tmp_path, edges=logs.payments(400)), *logs.FORECAST, *logs.SMALL)
+    given += ("model.dropout=0", "train.epochs=3", "train.device=cpu")
+    one = transgnn.run(None, *given, "cluster.address=none")
+    trap.arm("two/history.jsonl", skip=1)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(
+            transgnn.run, None, *given, "train.workers=2", f"output={tmp_path}/two"
+        )
+        wait_until(lambda: running.done() or trap.holding()).kill()
+        two = running.result()
+    assert "resuming after epoch 2, step 0" in capfd.readouterr().err
+    losses = [[line["loss"] for line in history(tmp_path / name)] for name in ("run", "two")]
+    assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+    assert one["test"] == pytest.approx(two["test"], abs=0.02)

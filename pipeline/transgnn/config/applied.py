@@ -64,6 +64,7 @@ def shaped_like(config: Config, trained: Config) -> Config:
         tree[key] = own[key] | changed(getattr(config, key))
     if config.loader.fanout == "auto":
         tree["loader"]["fanout"] = own["loader"]["fanout"]
-    if config.task.item_length == "auto":
-        tree["task"]["item_length"] = own["task"]["item_length"]
+    for name in ("item_length", "score"):
+        if getattr(config.task, name) == "auto":
+            tree["task"][name] = own["task"][name]
     return load_config(tree)

@@ -1,8 +1,9 @@
 """Where the graph is, and how its tables are read."""
 
+import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, WrapSerializer, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WrapSerializer, model_validator
 
 from transgnn.config.registry import COLUMNS, one_of
 from transgnn.config.section import Auto, IsPath, Listed, Location, Section
@@ -12,6 +13,35 @@ Name = Annotated[str, Field(min_length=1)]
 Format = Literal["graphml", "gml", "gexf", "pajek", "mtx", "npz", "planetoid", "ogb", "pyg"]
 ColumnKind = Annotated[
     str, one_of(lambda: [*(kind for kind, entry in COLUMNS.items() if not entry.form_of), "skip"])
+]
+# One table or column is written as itself, so that `data.nodes.label=...` can change it.
+OneOrList = WrapSerializer(lambda items, dump: dump(items)[0] if len(items) == 1 else dump(items))
+Columns = Annotated[list[Name], Listed, Field(max_length=64), OneOrList]
+DURATIONS = {
+    **dict.fromkeys(("s", "sec", "second"), 1),
+    **dict.fromkeys(("m", "min", "minute"), 60),
+    **dict.fromkeys(("h", "hour"), 3600),
+    **dict.fromkeys(("d", "day"), 86_400),
+    **dict.fromkeys(("w", "week"), 7 * 86_400),
+}
+
+
+def seconds_in(duration: str) -> float:
+    found = re.fullmatch(r"(\d+\.?\d*) *([a-zA-Z]+?)(?<![mM])[sS]?|(\d+\.?\d*) *(m)", duration)
+    amount, unit = filter(None, found.groups()) if found else ("", "")
+    if unit.lower() not in DURATIONS:
+        raise ValueError("should be a duration such as 90min, 3h, 30d or 2w")
+    return float(amount) * DURATIONS[unit.lower()]
+
+
+def _check_duration(duration: str) -> str:
+    seconds_in(duration)
+    return duration
+
+
+Delay = Annotated[
+    Annotated[float, Field(ge=0)] | Annotated[str, AfterValidator(_check_duration)] | None,
+    Field(union_mode="left_to_right"),
 ]
 
 
@@ -39,6 +69,8 @@ class Nodes(Table):
     """The column to predict. An empty cell means unlabelled."""
     split: str | None = None
     """A column of `train`, `val`, `test` or nothing. By default a stratified 60/20/20."""
+    time: str | None = None
+    """A column of numbers or dates. A node exists from [that time](time.md) on."""
     features: Annotated[list[str], Listed] | None = None
     """The feature columns. By default every other column that is not like an id."""
     kinds: dict[str, ColumnKind] = Field(default_factory=dict)
@@ -79,15 +111,33 @@ class Edges(Table):
     split: str | None = None
     """A column of `train`, `val` or `test`. An empty cell means `train`."""
     time: str | None = None
-    """A column of numbers or dates. The latest edges are held out, instead of random ones."""
+    """A column of numbers or dates. The latest edges are held out, instead of random ones. With
+    labels or `temporal_link`, an example sees [only earlier rows](time.md)."""
     unknown: Literal["error", "drop", "add"] = "error"
     """What to do about an edge to an id that the node table lacks."""
+    features: Annotated[list[str], Listed] | None = None
+    """The feature columns. By default none, or with a `label` all other usable ones."""
+    kinds: dict[str, ColumnKind] = Field(default_factory=dict)
+    """As `data.nodes.kinds`."""
+    label: Columns | None = None
+    """The column to predict for each row, or several."""
+    label_delay: Delay = None
+    """Labels older than this are inputs too: `30d`, or a number in the time's unit."""
 
 
-# One table is written as itself, so that `data.nodes.label=...` can change it.
-OneOrList = WrapSerializer(
-    lambda tables, dump: dump(tables)[0] if len(tables) == 1 else dump(tables)
-)
+class Labels(Table):
+    """Labels of nodes at times. An id may come many times."""
+
+    id: str | None = None
+    """The column of ids. By default the first."""
+    time: str | None = None
+    """The column of the times at which the predictions are made. By default after all events."""
+    label: Columns | None = None
+    """The column to predict, or several. An empty cell means unlabelled."""
+    split: str | None = None
+    """A column of `train`, `val`, `test` or nothing. By default 70/15/15 by time."""
+    label_delay: Delay = None
+    """Labels older than this are inputs too: `30d`, or a number in the time's unit."""
 
 
 class Data(Section):
@@ -109,6 +159,22 @@ class Data(Section):
     """Whether a directed graph passes messages against its edges too, as types of their own."""
     nodes: Annotated[list[Nodes], Listed, OneOrList] = Field(default_factory=list)
     edges: Annotated[list[Edges], Listed, OneOrList] = Field(default_factory=list)
+    labels: Labels = Labels()
+
+    @property
+    def labelled_edges(self) -> Edges | None:
+        return next((table for table in self.edges if table.label), None)
+
+    @property
+    def label_table(self) -> Labels | None:
+        """Return the labels of nodes that read events. A node table's are such a table too."""
+        nodes = next((table for table in self.nodes if table.label and table.path), None)
+        if self.labels.path or not nodes:
+            return self.labels if self.labels.path else None
+        if not (any(x.time for x in self.nodes) or any(x.time or x.features for x in self.edges)):
+            return None
+        shared = nodes.model_dump(include=set(Labels.model_fields))
+        return Labels(**shared)
 
     @property
     def one_way(self) -> bool:
@@ -147,4 +213,26 @@ class Data(Section):
                 )
         if len({table.time is None for table in self.edges}) > 1:
             raise ValueError("only some tables in data.edges have a time.\nGive all one, or none")
+        return self
+
+    @model_validator(mode="after")
+    def _have_one_place_for_labels(self) -> "Data":
+        if self.labels != Labels() and not self.labels.path:
+            raise ValueError("data.labels.path is not set.\nName the table of labels")
+        timed: list[tuple[str, Edges | Labels]] = [("data.edges", x) for x in self.edges]
+        timed += [("data.labels", self.labels)] * bool(self.labels.path)
+        named = ["data.nodes.label" for x in self.nodes if x.label]
+        named += [f"{key}.label" for key, x in timed if x.label]
+        if len(named) > 1:
+            raise ValueError(
+                f"{named[0]} and {named[1]} are both set, but a run has one table of labels.\n"
+                "Keep one of them"
+            )
+        for key, table in timed:
+            if table.label_delay is not None and not (table.time and table.label):
+                raise ValueError(
+                    f"{key}.label_delay needs {key}.label and {key}.time.\nSet those, or remove it"
+                )
+        if self.labels.path and not self.labels.label:
+            raise ValueError("data.labels.label is not set.\nName the column to predict")
         return self

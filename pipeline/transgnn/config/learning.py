@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from transgnn.config.registry import ENCODINGS, LAYERS, TASKS, TaskEntry, one_of
+from transgnn.config.registry import ENCODINGS, LAYERS, RELATED, REPEATS, TASKS, TaskEntry, one_of
 from transgnn.config.section import Auto, Listed, Location, Section
 
 Positive = Annotated[int, Field(ge=1)]
@@ -33,7 +33,8 @@ Fanout = Annotated[int, AfterValidator(_check_fanout)]
 class Task(Section):
     kind: TaskKind = "auto"
     """From labels: `classification`, `multilabel`, `regression`. From edges: `link`,
-    `recommendation`, `embedding`. `auto` is the first with a label column, else the last."""
+    `temporal_link`, `recommendation`, `embedding`. `auto` is the first with a label column, else
+    the last."""
     class_weights: Literal["none", "balanced"] = "none"
     """`balanced` makes each class count equally in the loss, however rare it is."""
     positive: str | None = None
@@ -60,6 +61,13 @@ class Task(Section):
     """The loss that ranks an edge above the negatives."""
     negatives: int = Field(1024, ge=1, le=65536)
     """Random targets in a step, which all its edges share as negatives."""
+    hard_negatives: Share = 0.0
+    """The share of those that lie two steps from the step's sources instead."""
+    score: Literal["cosine", "distmult", "rotate"] | Auto = "auto"
+    """How `link` [scores a pair](recommend.md#directions-and-relations). `auto` is `rotate` on a
+    directed graph, `distmult` on another with several edge types, and else `cosine`."""
+    repeats: bool = False
+    """Whether a timed `recommendation` may offer [what a user has had](time.md#buying-again)."""
     temperature: Annotated[float, Field(ge=0.02)] | Auto = "auto"
     """What the loss divides cosines by. `auto` follows the graph's density."""
     item_length: Annotated[float, Field(ge=0, le=1)] | Auto = "auto"
@@ -72,6 +80,10 @@ class Task(Section):
     @property
     def entry(self) -> TaskEntry:
         """A data set's kind stays `auto` until it is read, and counts as having labels."""
+        if self.repeats and self.kind == "recommendation":
+            return REPEATS
+        if self.score not in ("auto", "cosine") and self.kind == "link":
+            return RELATED
         return TASKS["classification" if self.kind == "auto" else self.kind]
 
 
@@ -168,6 +180,8 @@ class Loader(Section):
     """How many of its k samples a node draws at each step; -1 takes all."""
     batch_size: Positive | Auto = "auto"
     """Labelled nodes or edges in a step, over all workers."""
+    past: Literal["recent", "uniform"] | Auto = "auto"
+    """Which of a node's earlier [events](time.md) are drawn. `auto` is `recent`, given times."""
     backend: Literal["auto", "builtin", "pyg-lib", "torch-sparse"] = "auto"
     """The neighbour sampler. `auto` is the built-in one, which is the fastest."""
 
@@ -177,9 +191,10 @@ class Train(Section):
     """The most passes over the training nodes or edges."""
     patience: Positive | Auto = "auto"
     """Training stops after this many epochs without a better validation score."""
-    monitor: Literal["usual", "average_precision"] | Auto = "auto"
+    monitor: Literal["usual", "average_precision", "mae"] | Auto = "auto"
     """What picks the epoch for two classes: the `usual` ROC AUC, or the rarer class's
-    `average_precision`. `auto` takes that where the class is under a tenth."""
+    `average_precision`. `auto` takes that where the class is under a tenth. With `mae`, regression
+    learns the median instead of the mean, as it does by default [with events](time.md)."""
     lr: Annotated[float, Field(gt=0)] | Auto = "auto"
     """Adam's learning rate."""
     id_lr: Annotated[float, Field(gt=0)] | Auto = "auto"

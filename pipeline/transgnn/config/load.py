@@ -142,7 +142,7 @@ def _override(tree: dict[str, Any], override: str) -> None:
                 'Quote it for the shell, as in "loader.fanout=[10, 10]".'
             ) from None
     *parents, last = key.split(".")
-    if key.startswith("data.nodes.kinds."):  # a column's name may hold a dot
+    if key.startswith(("data.nodes.kinds.", "data.edges.kinds.")):  # a column's name may hold a dot
         *parents, last = key.split(".", 3)
     while parents:
         name = parents.pop(0)

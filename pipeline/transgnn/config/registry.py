@@ -38,10 +38,15 @@ class LevelEntry:
     ends: int  # nodes in an example
     negatives: bool = False  # a step's examples share `task.negatives` more nodes
     sweeps: bool = False  # validation computes every node
+    events: bool = False  # an example has a time, and reads the events before it
 
 
 NODES = LevelEntry(".tasks.levels.nodes:Nodes", ".defaults.nodes", ends=1)
 LINKS = LevelEntry(".tasks.levels.links:Links", ".defaults.links", 2, negatives=True, sweeps=True)
+ROWS = ".tasks.levels.rows:Rows"  # of `data.labels`, or of a table of edges
+NODE_ROWS, EDGE_ROWS = (LevelEntry(ROWS, ".defaults.events", ends, events=True) for ends in (1, 2))
+FORECASTS = LevelEntry(".tasks.levels.forecasts:Forecasts", ".defaults.events", 5, events=True)
+BASKETS = LevelEntry(".tasks.levels.baskets:Baskets", ".defaults.events", 2, events=True)
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class TaskEntry:
 
 
 LABELS, PAIRS = ".baselines.labels.stage:blend", ".baselines.edges.links:blend"
-ITEMS = ".baselines.edges.items:blend"
+ITEMS, EVENTS = ".baselines.edges.items:blend", ".baselines.events.stage:blend"
 
 TASKS = {
     "classification": TaskEntry(
@@ -69,7 +74,12 @@ TASKS = {
         ".tasks.recommendation:Recommendation", LINKS, bipartite=True, blend=ITEMS
     ),
     "embedding": TaskEntry(".tasks.link:Link", LINKS, test_share=0.0, blend=PAIRS),
+    "temporal_link": TaskEntry(".tasks.forecast:Forecast", FORECASTS, blend=EVENTS),
 }
+# Links with a `task.score` other than the cosine.
+RELATED = TaskEntry(".tasks.relations:RelatedLink", LINKS, blend=PAIRS)
+# Recommendation with `task.repeats`.
+REPEATS = TaskEntry(".tasks.forecast:Basket", BASKETS, bipartite=True, blend=EVENTS)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The whole config."""
 
+from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 from pydantic import Field, model_validator
@@ -9,8 +11,28 @@ from transgnn.config.data import Data
 from transgnn.config.features import Features
 from transgnn.config.learning import Encodings, Export, Loader, Model, Samples, Task, Train
 from transgnn.config.memory import Memory
+from transgnn.config.registry import EDGE_ROWS, EVENTS, NODE_ROWS, TaskEntry
 from transgnn.config.section import Location, Section
 from transgnn.config.tune import Tune
+
+# Each holds for one moment of the graph, so a run on events allows only these values.
+WITH_EVENTS: dict[str, tuple[object, ...]] = {
+    "features.labels": ("auto", False),
+    "features.structural": ("auto", False),
+    "samples.update": ("auto", "none"),
+    "model.sample_states": ("auto", "fresh"),
+    "model.bypass": ("auto", False),
+    "model.attention": ("masked",),
+    "model.similarity_bias": (False,),
+    "model.input_layer": ("auto", True),
+    "model.id_embeddings": ("auto", False),
+    "model.gnn": ("auto", "gat", "agnn", "gcn", "sage", "mlp"),
+    "model.kind": ("transgnn", "gat", "agnn", "gcn", "sage", "mlp"),
+    "loader.backend": ("auto", "builtin"),
+    "train.consistency": ("auto", 0),
+    "train.detach_last": ("auto", False),
+    "train.inductive": (False,),
+}
 
 
 class Config(Section):
@@ -37,16 +59,28 @@ class Config(Section):
     export: Export = Export()
     tune: Tune = Tune()
 
+    @property
+    def entry(self) -> TaskEntry:
+        """The task's, at the level that the place of the labels implies."""
+        entry, data = self.task.entry, self.data
+        if not (entry.labels and (data.labelled_edges or data.label_table)):
+            return entry
+        return replace(entry, level=EDGE_ROWS if data.labelled_edges else NODE_ROWS, blend=EVENTS)
+
     @model_validator(mode="before")
     @classmethod
     def _choose_task(cls, tree: Any) -> Any:
-        task, data, tables = tree.get("task", {}), tree.get("data"), _node_tables(tree)
+        task, data, tables = tree.get("task", {}), tree.get("data"), _tables(tree, "nodes")
         if not (isinstance(task, dict) and isinstance(data, dict)):
             return tree
+        labels = [x.get("label") for x in (*tables, *_tables(tree, "edges", "labels"))]
+        are_several = any(isinstance(x, list | tuple) and len(x) > 1 for x in labels)
+        if task.get("kind") == "multilabel" and are_several:  # each column is a choice of its own
+            return tree | {"task": task | {"kind": "classification"}}
         # Whether a data set has labels shows when it is read.
         if task.get("kind", "auto") != "auto" or data.get("path"):
             return tree
-        kind = "classification" if any(table.get("label") for table in tables) else "embedding"
+        kind = "classification" if any(labels) else "embedding"
         if any(table.get("format") == "lists" for table in tables):
             kind = "multilabel"
         return tree | {"task": task | {"kind": kind}}
@@ -57,7 +91,7 @@ class Config(Section):
         features = tree.get("features", {})
         if not isinstance(features, dict) or features.get("text", "auto") != "auto":
             return tree
-        is_given = any("text_width" in table for table in _node_tables(tree))
+        is_given = any("text_width" in table for table in _tables(tree, "nodes"))
         return tree | {"features": features | {"text": "hashed" if is_given else "words"}}
 
     @model_validator(mode="after")
@@ -87,7 +121,15 @@ class Config(Section):
     def _suit_the_task(self) -> "Config":
         task, data = self.task, self.data
         is_number = task.entry.labels == "number" or task.kind == "auto"
-        unsuited = {"task.log_scale": task.log_scale and not is_number}
+        unsuited = {
+            "task.log_scale": task.log_scale and not is_number,
+            "task.repeats": task.repeats and task.kind != "recommendation",
+            "task.score": task.score not in ("auto", "cosine") and task.kind != "link",
+            "train.monitor": self.train.monitor == "mae" and not is_number,
+        }
+        if not (self.entry.level.events or task.kind == "auto"):
+            unsuited["data.nodes.time"] = any(x.time for x in data.nodes)
+            unsuited["data.edges.features"] = any(x.features for x in data.edges)
         if not task.entry.labels:
             unsuited |= {
                 "train.inductive": self.train.inductive,
@@ -98,10 +140,13 @@ class Config(Section):
                 "task.threshold": task.threshold is not None,
                 "task.class_weights": task.class_weights != "none",
                 "data.directed": data.directed and task.entry.bipartite,
+                "data.edges.label": bool(data.labelled_edges),
+                "data.labels": bool(data.labels.path),
             }
         elif task.kind != "auto":
-            for name in ("val", "test", "split", "time"):
-                unsuited[f"data.edges.{name}"] = any(getattr(table, name) for table in data.edges)
+            others = [table for table in data.edges if not table.label]
+            for name in ("val", "test", "split"):
+                unsuited[f"data.edges.{name}"] = any(getattr(table, name) for table in others)
         for key in filter(unsuited.get, unsuited):
             raise ValueError(
                 f"{key} does not apply to task.kind={task.kind}.\nRemove it, or change the task"
@@ -112,6 +157,33 @@ class Config(Section):
             raise ValueError(
                 f"loader.backend={self.loader.backend} does not draw by data.edges.weight.\n"
                 "Set loader.backend=auto"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _suit_events(self) -> "Config":
+        if not self.entry.level.events:
+            return self
+        if not (self.entry.labels or (self.data.edges and self.data.edges[0].time)):
+            asked = "task.repeats" if self.task.repeats else f"task.kind={self.task.kind}"
+            raise ValueError(
+                f"{asked} needs the edges' times.\nSet data.edges.time to their column"
+            )
+        if any(table.weight for table in self.data.edges):
+            raise ValueError(
+                "data.edges.weight does not apply to events.\n"
+                "Name that column in data.edges.features instead"
+            )
+        for key, allowed in WITH_EVENTS.items():
+            if (value := attrgetter(key)(self)) not in allowed:
+                raise ValueError(
+                    f"{key}={str(value).lower()} does not apply to a run on events, where each "
+                    "example has a graph of its own.\nRemove that setting"
+                )
+        if -1 in list(self.loader.fanout) or "community" in self.encodings.kinds:
+            raise ValueError(
+                "a run on events has no loader.fanout of -1, and no community in encodings.kinds."
+                "\nRemove those settings"
             )
         return self
 
@@ -160,7 +232,8 @@ class Config(Section):
         return self
 
 
-def _node_tables(tree: dict[str, Any]) -> list[dict[str, Any]]:
+def _tables(tree: dict[str, Any], *keys: str) -> list[dict[str, Any]]:
     """Return those of a config that is not checked yet."""
-    nodes = data.get("nodes") if isinstance(data := tree.get("data"), dict) else None
-    return [x for x in (nodes if isinstance(nodes, list) else [nodes]) if isinstance(x, dict)]
+    given = map(data.get, keys) if isinstance(data := tree.get("data"), dict) else ()
+    tables = (x for some in given for x in (some if isinstance(some, list) else [some]))
+    return [x for x in tables if isinstance(x, dict)]

@@ -20,6 +20,10 @@ class TaskSpec:
     log_scale: bool
     loss: str
     negatives: int  # 0 where the level has none
+    hard_negatives: float
+    score: str
+    width: int  # `model.hidden`
+    rate: float  # `train.lr`
     temperature: float
     item_length: float | None  # None until validation has chosen it
     k: int
@@ -61,6 +65,7 @@ class LoaderSpec:
     fanout: tuple[int, ...]
     draw: int
     batch_size: int
+    past: str
     backend: str
 
 
@@ -118,6 +123,10 @@ class RunSpec:
     hop_counts: int  # that the Transformer layers tell apart; 0 without that encoding
     max_hops: int
     needs: frozenset[str]  # the kinds of artifact that the model reads
+
+    @property
+    def reads_events(self) -> bool:
+        return self.task.entry.level.events
 
     @property
     def reads_labels(self) -> bool:

@@ -12,7 +12,9 @@ from transgnn.errors import InputError
 from transgnn.storage.folder import Folder
 
 # Of these settings, a run fills in those that are `auto`.
-CHOSEN = re.compile(r"\b(features|samples|encodings|model|loader|train)\.(?!backend)([a-z_]+)")
+CHOSEN = re.compile(
+    r"\b(features|samples|encodings|model|loader|train|task(?=\.score))\.(?!backend)([a-z_]+)"
+)
 
 
 def is_run_folder(url: str) -> bool:

@@ -16,6 +16,7 @@ SEARCHABLE = (
     "train",
     "task.loss",
     "task.negatives",
+    "task.hard_negatives",
     "task.temperature",
 )
 

@@ -27,6 +27,13 @@ FOR_EDGES: dict[str, Any] = {
     "loader.fanout": [[-1], [-1, -1], [10, 10]],
     "train.id_lr": [0.1, 0.3, 0.6],
 }
+FOR_EVENTS: dict[str, Any] = {
+    "model.gnn": ["gat", "sage"],
+    "model.hidden": [32, 64, 128],
+    "model.dropout": [0.0, 0.1, 0.3],
+    "loader.fanout": [[10], [30], [8, 4]],
+    "train.lr": [0.001, 0.003],
+}
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,7 @@ def variants(config: Config) -> list[Variant]:
 def _usual_space(config: Config) -> dict[str, Any]:
     """Return the part of it that the config leaves open, and that suits the model."""
     model, space = config.model, dict(FOR_LABELS if config.task.entry.labels else FOR_EDGES)
+    space = dict(FOR_EVENTS) if config.entry.level.events else space
     if model.order.isupper() or config.train.init_from:
         del space["loader.fanout"]
     if model.kind != "transgnn" or model.layer or config.train.init_from:

@@ -6,7 +6,8 @@ from transgnn.config.registry import ENCODINGS
 from transgnn.config.schema import Config
 from transgnn.config.spec import RunSpec
 
-OF_EDGE_TASKS = ("val_share", "test_share", "loss", "negatives", "temperature", "k")
+OF_NEGATIVES = ("loss", "negatives", "hard_negatives", "temperature")
+OF_EDGE_TASKS = ("val_share", "test_share", "k", *OF_NEGATIVES)
 OF_THE_SEARCH = ("k", "alpha", "smoothing", "index", "partition", "recall")
 
 
@@ -24,6 +25,9 @@ def _rules(config: Config, spec: RunSpec) -> Iterator[tuple[object, str, str]]:
     by_task, kinds = f"with task.kind={task.kind}", {layer.kind for layer in spec.layers}
     yield not data.path, "without data.path", _keys("data", "format", "dataset", "options", "split")
     yield task.entry.labels, by_task, _keys("task", *OF_EDGE_TASKS) + " export.all_edges"
+    on_events = _keys("task", *(OF_NEGATIVES if task.repeats else OF_EDGE_TASKS), "item_length")
+    yield spec.reads_events, "with events", f"{on_events} export.all_edges"
+    yield not spec.reads_events, "without events", "loader.past"
     yield not task.entry.labels, by_task, "task.calibrate train.monitor"
     yield not task.entry.blend, by_task, _keys("task", "blend", "calibrate", "threshold")
     yield not task.entry.bipartite, by_task, "task.item_length"

@@ -1,6 +1,7 @@
 """The defaults for learning from edges."""
 
 import math
+from dataclasses import replace
 
 from transgnn.config.schema import Config
 from transgnn.defaults.shared import EVERY_SAMPLE, GraphStats, Values
@@ -16,14 +17,17 @@ def measure(config: Config, graph: Graph) -> GraphStats:
     sources, targets = graph.ends
     density = graph.by_rows.outgoing.ptr[sources.stop] / (len(sources) * len(targets))
     count = graph.count(Split.TRAIN, config.seed)
-    return GraphStats(graph.num_nodes, count, graph.facts.num_features, density=float(density))
+    stats = GraphStats(graph.num_nodes, count, graph.facts.num_features, density=float(density))
+    return replace(stats, edge_types=len(graph.facts.edge_types))
 
 
 def values(config: Config, stats: GraphStats) -> Values:
     size = 2 ** round(math.log2(max(stats.num_train / 24, 256)))
     has_ids = config.task.entry.bipartite or not (stats.num_features and stats.features_suffice)
     reads_all = {"loader.fanout": [-1, -1], **EVERY_SAMPLE}
+    score = "rotate" if config.data.directed else "distmult" if stats.edge_types > 1 else "cosine"
     return {
+        "task.score": score if config.task.kind == "link" and not config.task.custom else "cosine",
         "task.temperature": round(0.75 / math.log(max(0.5 / max(stats.density, 1e-15), 5)), 2),
         "features.structural": has_ids and 0 < stats.num_features <= WIDE,
         "samples.update": "message" if has_ids else "none",

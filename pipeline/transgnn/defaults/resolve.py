@@ -20,7 +20,7 @@ Spec = TypeVar("Spec")
 
 
 def measure(config: Config, graph: Graph) -> GraphStats:
-    return load(config.task.entry.level.defaults).measure(config, graph)
+    return load(config.entry.level.defaults).measure(config, graph)
 
 
 def resolve(config: Config, stats: GraphStats) -> Config:
@@ -82,7 +82,7 @@ def _values(config: Config, stats: GraphStats) -> Values:
     is_default = is_default_model(config) if task.entry.labels else config.model.kind == "transgnn"
     values["task.blend"] = blends and is_default
     values["task.calibrate"] = bool(task.entry.labels) and not task.custom
-    values |= load(config.task.entry.level.defaults).values(config, stats)
+    values |= load(config.entry.level.defaults).values(config, stats)
     values["model.hidden"] += -values["model.hidden"] % config.model.heads
     if config.model.kind == "transgnn" and config.model.order.isupper():
         values["loader.fanout"] = [10] * config.model.order.count("G")
@@ -127,14 +127,20 @@ def spec_of(config: Config, num_nodes: int, positive: int = 1) -> RunSpec:
         transgnn.layers(model, loader, samples, num_nodes),
         BRANCHES.get(config.model.bypass),
     )
+    has_events = config.entry.level.events
+    layers = transgnn.on_events(layers) if has_events else layers
     kinds = set(encodings.kinds) if model.kind == "transgnn" else set()
     extra = {"known": config.features.labels, "structural": config.features.structural}
+    extra["histories"] = has_events
     return RunSpec(
         seed=config.seed,
         task=_copied(
             TaskSpec,
             task,
+            entry=config.entry,
             positive=positive,
+            width=config.model.hidden,
+            rate=config.train.lr,
             monitor=config.train.monitor,
             negatives=task.negatives * task.entry.level.negatives,
             temperature=1.0 if task.temperature == "auto" else task.temperature,

@@ -12,6 +12,7 @@ SMALL_GRAPH = 50_000  # nodes; a batch soon reaches all of them, so depth costs 
 BATCH = 1024
 
 ALWAYS: Values = {
+    "task.score": "cosine",
     "features.structural": False,
     "features.labels": False,
     "samples.k": USUAL_K,
@@ -29,6 +30,7 @@ ALWAYS: Values = {
     "model.input_dropout": 0.0,
     "model.attention_dropout": 0.0,
     "loader.batch_size": BATCH,
+    "loader.past": "uniform",
     "train.monitor": "usual",
     "train.id_lr": 0.03,
     "train.weight_decay": 0.0,
@@ -53,6 +55,7 @@ class GraphStats:
     density: float = 0.0  # the share of the possible edges that training has
     is_rare: bool = False  # that class
     degree: float = FANOUT  # the mean
+    edge_types: int = 1
     features_suffice: bool = True  # for links, unless a trial has shown that the edges say more
     searches: bool = True  # unless a trial has shown that the semantic samples would not pay
 

@@ -7,7 +7,7 @@ from numpy import ndarray
 
 @dataclass(frozen=True)
 class Examples:
-    items: ndarray  # nodes
+    items: ndarray  # nodes, or what a level on events numbers
     labels: ndarray  # a row for each
 
     def __len__(self) -> int:

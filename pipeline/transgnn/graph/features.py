@@ -1,5 +1,6 @@
 """Feature rows, dense or sparse. Both forms have `shape` and take an array of row numbers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,6 +58,13 @@ class SparseFeatures:
 
 
 Features = np.ndarray | SparseFeatures
+
+
+def stored_features(array: Callable[[str], np.ndarray], sparse: bool, width: int) -> Features:
+    if not sparse:
+        return array("features")
+    ptr, indices, values = (array(f"feature_{x}") for x in ("ptr", "indices", "values"))
+    return SparseFeatures(ptr, indices, values, width)
 
 
 def is_spread(x: Features) -> bool:

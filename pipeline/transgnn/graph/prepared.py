@@ -10,6 +10,10 @@
 | landmarks | `to`, `from`, uint8 [nodes, landmarks]: hops to and from each; 255 if far |
 | similarity | `similarity`, float32 [edges]: the cosine of an edge's ends |
 | each of `registry.ENCODINGS` | `values`, float32 [nodes, width] |
+| histories | see `preprocess/histories.py` |
+
+With events, the samples, hops and encodings hold a row for each node in each snapshot, the latest
+snapshot first, and then empty rows for the time before any.
 """
 
 from collections.abc import Iterable
@@ -40,6 +44,8 @@ class Prepared:
     def features(self) -> Features:
         if "structural" in self.parts:
             return self.array("structural", "features")
+        if self.graph.facts.events and not self.graph.facts.num_features:
+            return np.zeros((self.graph.num_nodes, 1), np.float32)  # a node is then its history
         return self.graph.features
 
     def identity(self, kinds: Iterable[str]) -> dict[str, str]:

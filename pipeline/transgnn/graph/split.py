@@ -16,7 +16,7 @@ class Split(IntEnum):
 
 def is_labelled(labels: np.ndarray) -> np.ndarray:
     if labels.dtype.kind == "f":
-        return ~np.isnan(labels)
+        return ~np.isnan(labels) if labels.ndim == 1 else ~np.isnan(labels).all(1)
     return (labels if labels.ndim == 1 else labels[:, 0]) >= 0
 
 

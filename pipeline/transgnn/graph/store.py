@@ -19,7 +19,8 @@ depends on the order of the user's rows.
 | latest_edges | int32 [up to 2M, 2]: with times, for recommendation; of any part, the last first |
 | all_ptr, all_indices, ... | then also the arrays of the adjacency, with those edges |
 
-The manifest's facts are a `GraphFacts`.
+The manifest's facts are a `GraphFacts`. A run on events has the arrays of `events.py` too, and its
+model reads those instead of the adjacency and the labels above.
 """
 
 import hashlib
@@ -32,8 +33,9 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from transgnn.graph.columns import FeatureColumn
+from transgnn.graph.events import EventFacts, Events
 from transgnn.graph.examples import Examples
-from transgnn.graph.features import Features, SparseFeatures, bounds
+from transgnn.graph.features import Features, bounds, stored_features
 from transgnn.graph.ids import Ids
 from transgnn.graph.split import Split, is_labelled, stratified_split
 from transgnn.storage import owners
@@ -41,6 +43,7 @@ from transgnn.storage.folder import Folder
 from transgnn.storage.spread import are_spread, entries, spread
 
 MAX_NODES = 2**31 - 1
+REVERSED = " (reversed)"  # ends the name of an edge type that `data.reverse` adds
 SCANNED = 2**24  # nodes at a time
 
 
@@ -60,6 +63,7 @@ class GraphFacts(BaseModel):
     mean_weights: dict[str, float] = {}  # by edge type; the stored weights are divided by them
     held_out: dict[str, int] | None = None  # "val" and "test" edges, if the task is on edges
     reads_held_out: bool = False
+    events: EventFacts | None = None
     # Digests of "edges", "features", "labels" (with the split), "ids", and any "all_edges" and
     # "edge_values". Later stages depend on these, so new labels never repeat the search.
     digests: dict[str, str]
@@ -188,6 +192,8 @@ class Graph:
 
     def examples(self, part: Split, seed: int) -> Examples:
         """Return the labelled nodes in a part of the split."""
+        if self.facts.events:
+            return self.events.examples(part)
         if (part, seed) not in self._examples:
             labels, split, found = self.by_rows.labels, self.by_rows.split(seed), []
             for start in range(0, self.num_nodes, SCANNED):
@@ -203,6 +209,8 @@ class Graph:
 
     def count(self, part: Split, seed: int) -> int:
         """Return the labelled nodes in a part of the split, or the edges if the task is on them."""
+        if self.facts.events:
+            return self.facts.events.counts[part.name.lower()]
         if self.facts.held_out is None:
             return len(self.examples(part, seed))
         if part == Split.TRAIN:
@@ -211,12 +219,12 @@ class Graph:
 
     @cached_property
     def features(self) -> Features:
-        if not self.facts.sparse:
-            return self.array("features")
-        ptr, indices, values = (
-            self.array(f"feature_{part}") for part in ("ptr", "indices", "values")
-        )
-        return SparseFeatures(ptr, indices, values, self.facts.num_features)
+        return stored_features(self.array, self.facts.sparse, self.facts.num_features)
+
+    @cached_property
+    def events(self) -> Events:
+        assert self.facts.events
+        return Events(self.folder, self.facts.events)
 
     @cached_property
     def labels(self) -> np.ndarray:

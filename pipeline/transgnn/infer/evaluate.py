@@ -25,17 +25,21 @@ class Stored:
     model: Model
     x: ndarray
     on_gpu: Tensor | None  # the same again, if a GPU still holds them and can rank there
+    made: ndarray | None = None  # the examples' outputs, where embeddings do not give them
 
     def embeddings(self) -> Tensor:
         return tensor_of(self.x) if self.on_gpu is None else self.on_gpu
 
     def outputs(self, nodes: ndarray) -> Tensor:
+        if self.made is not None:
+            return torch.from_numpy(self.made[nodes])[None]
         chunks = ranges(range(len(nodes)), CHUNK)
         return torch.cat([self.model.outputs(self.x[nodes[at]]) for at in chunks])[None]
 
 
 def scores(saved: SavedModel, outputs: Folder, on_gpu: Tensor | None = None) -> dict[str, Any]:
-    stored = Stored(saved.load(), spread(outputs, "x"), on_gpu)
+    made = spread(outputs, "outputs") if saved.spec.reads_events else None
+    stored = Stored(saved.load(), spread(outputs, "x"), on_gpu, made)
     level, task = level_of(saved.spec, saved.prepared.graph), stored.model.task
     chosen = task.settle(level.graph, stored.embeddings())
     val, test = (level.evaluate(task, stored, part) for part in (Split.VAL, Split.TEST))

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from transgnn.baselines.labels.blended import Blended
 from transgnn.execution.executor import Executor
 from transgnn.execution.shards import map_shards, ranges
+from transgnn.graph.events import shown_times
 from transgnn.graph.split import Split
 from transgnn.graph.store import Graph
 from transgnn.models.model import Model, SavedModel
@@ -48,13 +49,13 @@ class Export:
         return level.exported(self.x[rows], rows.start, self.item_length)
 
     def write(self, table: str, executor: Executor, folder: Folder) -> None:
-        work = partial(self._write_shard, table, folder)
-        num_nodes = self.saved.prepared.graph.num_nodes
+        graph, work = self.saved.prepared.graph, partial(self._write_shard, table, folder)
+        count = graph.num_nodes
+        if table == "predictions" and graph.facts.events:
+            count, work = graph.facts.events.stop, partial(self._write_rows, folder)
         written = set(folder.names())
         try:
-            map_shards(
-                executor, "export", table, work, num_nodes, lambda x: _file(x) in written, True
-            )
+            map_shards(executor, "export", table, work, count, lambda x: _file(x) in written, True)
         finally:
             _last.clear()
 
@@ -101,6 +102,26 @@ class Export:
             writer.write_table(first)
             for group in groups:
                 writer.write_table(group)
+
+    def _write_rows(self, folder: Folder, shard: range) -> None:
+        """Write the predictions for examples that are rows of the user's table."""
+        graph, model = self.saved.prepared.graph, _loaded(self.saved)
+        events, facts = graph.events, graph.events.facts
+        columns = {"row": (rows := events.scored(shard)) - facts.first}
+        names = (
+            {"id": "type"} if facts.ends == 1 else {x: f"{x}_type" for x in ("source", "target")}
+        )
+        for (name, kind), nodes in zip(
+            names.items(), events.of_examples("ends")[rows].T, strict=True
+        ):
+            columns |= {name: graph.ids_of(nodes), **type_column(graph, kind, nodes)}
+        if facts.are_timed:
+            columns["time"] = shown_times(events.of_examples("times")[rows], facts)
+        outputs = Blended.of(self.outputs, self.blend).outputs(model, rows)
+        columns |= model.node_task.predictions(outputs)
+        columns["split"] = SPLIT_NAMES.take(events.of_examples("split")[rows])
+        with folder.writing(_file(shard)) as path:
+            pq.write_table(pa.table(columns), path)
 
     def _samples(self, rows: slice) -> dict[str, Any]:
         prepared = self.saved.prepared.by_rows

@@ -8,6 +8,7 @@
 | items-START.faiss | the same items with their lengths, if `task.item_length` is not 0 |
 | ptr, indices | for a task on edges, each source's known targets, as CSR |
 | test_edges | those among them that the user gave for the test, and so may be recommended |
+| turns | for links with a direction or types, each type's factors of `kernels/turning.py` |
 | blend.safetensors | what `blend_files` adds to the scores, with the weights in index.json |
 """
 
@@ -32,6 +33,7 @@ from transgnn.kernels.rows import unit_rows
 from transgnn.storage.artifact import FORMATS, Facts
 from transgnn.storage.checksums import all_checksums
 from transgnn.storage.folder import Folder
+from transgnn.tasks.relations import RelatedLink
 
 PART_VALUES = 2**23
 
@@ -49,6 +51,8 @@ def write_index(export: Export, offers_test: bool, executor: Executor, folder: F
         executor.call("export", partial(_write_blend, export, chosen, offers_test, folder))
     if not folder.exists("ids.parquet"):
         executor.call("export", partial(_write_nodes, export, offers_test, folder))
+    if spec.task.score != "cosine":
+        executor.call("export", partial(_write_turns, export, folder))
     types = [
         {"name": name, "start": span.start, "stop": span.stop, "parts": [x.start for x in some]}
         for name, span, some in zip(names or ["node"], graph.facts.spans, parts, strict=True)
@@ -56,6 +60,8 @@ def write_index(export: Export, offers_test: bool, executor: Executor, folder: F
     task = {"task": spec.task.kind, "bipartite": graph.facts.bipartite}
     files = [name for name in folder.names() if name != "index.json"]
     facts: Facts = {"types": types, "checksums": all_checksums(folder, files)}
+    facts |= {"relations": graph.facts.edge_types} if spec.task.score != "cosine" else {}
+    facts |= {"forecasts": True} if spec.reads_events and not spec.task.entry.labels else {}
     facts |= {"weights": chosen["weights"]} if chosen and FILE in files else {}
     folder.write_json("index.json", {"format": FORMATS["index"], **task, **facts})
 
@@ -69,6 +75,12 @@ def _write_part(export: Export, folder: Folder, nodes: range) -> None:
         index = faiss.IndexFlatIP(x.shape[1])
         index.add(rows)
         folder.write_bytes(f"{name}-{nodes.start}.faiss", faiss.serialize_index(index).data)
+
+
+def _write_turns(export: Export, folder: Folder) -> None:
+    task = export.saved.load().task
+    assert isinstance(task, RelatedLink)
+    folder.save("turns", task.factors().detach().numpy())
 
 
 def _write_blend(export: Export, chosen: Facts, offers_test: bool, folder: Folder) -> None:

@@ -38,6 +38,8 @@ class IndexFiles:
             self.types: list[dict[str, Any]] = facts["types"]
             self.is_bipartite: bool = facts.get("bipartite", facts["task"] == "recommendation")
             self.weights = facts.get("weights")  # of a blend
+            self.relations: list[str] = facts.get("relations", [])
+            self.forecasts: bool = facts.get("forecasts", False)  # then its head ranks the targets
             self._checksums = facts.get("checksums", {})  # the first release recorded none
             self._names = set(self._checksums or (*self._stamps, *_recorded_names(top)))
             self._lengths = {

@@ -3,22 +3,31 @@
 import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
-from typing import Any, Literal, get_args
+from functools import reduce
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from transgnn.config.registry import load
 from transgnn.errors import InputError, suggestion
+from transgnn.graph.store import REVERSED
 from transgnn.infer.index_files import IndexFiles
+from transgnn.kernels.turning import turn
 from transgnn.monitor.progress import say, warn
+
+if TYPE_CHECKING:
+    from transgnn.infer.blend_files import Blender
 
 MAX_K = 10_000
 AT_ONCE = 256  # ids
 SHOWN = 10  # unknown ids
+FORECASTS = ".workflow.forecasting:best_targets"
 Unknown = Literal["error", "skip"]
 Ids = Iterable[str | int] | str | int
 Matches = list[dict[str, Any]]
+Best = dict[int, tuple[np.ndarray, np.ndarray]]  # by node: the neighbours, and their scores
 
 
 def similar(
@@ -34,7 +43,7 @@ def similar(
     `type` is the ids' node type, where several have them. With `unknown="skip"`, ids that the run
     does not have get a warning and no results.
     """
-    index = _Index(run, k, unknown)
+    index = Index(run, k, unknown)
     return index.search(index.nodes(ids, type, usual=-1), is_new=False)
 
 
@@ -45,13 +54,15 @@ def recommend(
     k: int = 10,
     type: str | None = None,
     unknown: Unknown = "error",
+    relation: str | None = None,
 ) -> Matches:
     """Return `{"id", "neighbor", "score"}` for each id's k best targets that it has no edge to.
 
-    The options are those of `similar`.
+    `relation` is the edges' type; by default each target's best. A forecast offers earlier targets
+    too. The other options are those of `similar`.
     """
-    index = _Index(run, k, unknown)
-    if not index.files.has("ptr.npy") and not index.files.has("indices.npy"):
+    index = Index(run, k, unknown, relation)
+    if not (index.files.forecasts or index.knows_edges):
         raise InputError(
             f"{run} did not learn from edges, so it cannot recommend any.\n"
             "Use similar, or train with task.kind=recommendation or task.kind=link."
@@ -59,11 +70,16 @@ def recommend(
     source = index.types[0]["name"] if index.is_bipartite else None
     if source and type not in (None, source):
         raise InputError(f'recommendations are for nodes of type "{source}".\nRemove --type.')
-    return index.search(index.nodes(ids, source or type, usual=0), is_new=True)
+    nodes = index.nodes(ids, source or type, usual=0)
+    if index.files.forecasts:
+        return index.matches(nodes, load(FORECASTS)(os.fspath(run), nodes, k))
+    return index.search(nodes, is_new=True)
 
 
-class _Index:
-    def __init__(self, run: str | os.PathLike[str], k: int, unknown: Unknown) -> None:
+class Index:
+    def __init__(
+        self, run: str | os.PathLike[str], k: int, unknown: Unknown, relation: str | None = None
+    ) -> None:
         if not 1 <= k <= MAX_K:
             raise InputError(f"k cannot be {k:,}.\nChoose 1 to {MAX_K:,}.")
         if unknown not in get_args(Unknown):
@@ -71,6 +87,16 @@ class _Index:
         self.k, self.skips, self.files = k, unknown == "skip", IndexFiles(os.fspath(run))
         self.types, self.is_bipartite = self.files.types, self.files.is_bipartite
         self.ids = self.files.ids()
+        self.relation = None if relation is None else self.relation_number(relation)
+        self.knows_edges = self.files.has("ptr.npy") or self.files.has("indices.npy")
+
+    def relation_number(self, name: str) -> int:
+        names = self.files.relations
+        for same in (str, str.casefold):
+            if same(name) in (known := list(map(same, names))):
+                return known.index(same(name))
+        cure = suggestion(name, names) if names else "Its scores have none, so leave that out."
+        raise InputError(f'the run has no relation "{name}".\n{cure}')
 
     def nodes(self, ids: Ids, name: str | None, usual: int) -> list[int]:
         """In recommendation, an id that a user and an item both have is of the `usual` type."""
@@ -113,26 +139,51 @@ class _Index:
             for kind in self.types:
                 if own := sorted({node for node in some if kind["start"] <= node < kind["stop"]}):
                     targets = self.types[self.is_bipartite :] if is_new else [kind]
-                    found |= self._best(own, kind, targets, is_new)
-            for node in some:
-                neighbours, scores = found[node]
-                pairs = zip(self.ids.take(neighbours).to_pylist(), scores.tolist(), strict=True)
-                matches += [
-                    {"id": self.ids[node].as_py(), "neighbor": x, "score": s} for x, s in pairs
-                ]
+                    found |= self._best(own, targets, is_new)
+            matches += self.matches(some, found)
         self.files.require_unchanged()
         return matches
 
-    def _best(
-        self, nodes: list[int], kind: Any, targets: list[Any], is_new: bool
-    ) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-        starts = np.array(kind["parts"])[np.searchsorted(kind["parts"], nodes, "right") - 1]
-        parts = {start: self.files.part("part", start) for start in set(starts.tolist())}
-        queries = np.stack(
-            [parts[s].reconstruct(x - s) for x, s in zip(nodes, starts.tolist(), strict=True)]
-        )
-        if is_new and self.files.weights:
-            return self._blended(nodes, queries, targets)
+    def matches(self, nodes: list[int], found: Best) -> Matches:
+        return [
+            {"id": self.ids[node].as_py(), "neighbor": x, "score": score}
+            for node in nodes
+            for x, score in zip(
+                self.ids.take(found[node][0]).to_pylist(), found[node][1].tolist(), strict=True
+            )
+        ]
+
+    def vectors(self, nodes: np.ndarray, as_targets: bool = False) -> np.ndarray:
+        every = np.array([start for kind in self.types for start in kind["parts"]])
+        starts = every[np.searchsorted(every, nodes, "right") - 1]
+        order = starts.argsort(kind="stable")
+        parts = [
+            self._part(x, as_targets).reconstruct_batch(nodes[starts == x] - x)
+            for x in np.unique(starts).tolist()
+        ]
+        return np.concatenate(parts)[order.argsort()]
+
+    def queries(self, nodes: np.ndarray, relation: np.ndarray | int | None) -> list[np.ndarray]:
+        """Return what meets the targets' vectors: without a `relation`, for each forward one."""
+        x = self.vectors(nodes)
+        if not self.files.has("turns.npy"):
+            return [x]
+        turns, names = self.files.array("turns"), self.files.relations or [""]
+        forward = [at for at, name in enumerate(names) if not name.endswith(REVERSED)]
+        return [turn(x, turns[at]) for at in (forward if relation is None else [relation])]
+
+    def blender(self) -> "Blender | None":
+        from transgnn.infer.blend_files import FILE, Blender
+
+        if not self.files.weights:
+            return None
+        span = range(self.types[self.is_bipartite]["start"], self.types[-1]["stop"])
+        return Blender(self.files.weights, self.files.arrays(FILE), span, self._known)
+
+    def _best(self, nodes: list[int], targets: list[Any], is_new: bool) -> Best:
+        if is_new and (self.files.weights or self.files.has("turns.npy")):
+            return self._blended(nodes, targets)
+        queries = self.vectors(np.array(nodes))
         known = [np.append(self._known(node) if is_new else [], node) for node in nodes]
         best = [(np.empty(0, np.int64), np.empty(0, np.float32)) for _ in nodes]
         for start in (start for target in targets for start in target["parts"]):
@@ -152,19 +203,18 @@ class _Index:
         has_lengths = is_new and self.files.has(f"items-{start}.faiss")
         return self.files.part("items" if has_lengths else "part", start)
 
-    def _blended(
-        self, nodes: list[int], queries: np.ndarray, targets: list[Any]
-    ) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    def _blended(self, nodes: list[int], targets: list[Any]) -> Best:
         from transgnn.baselines.edges.scorers import SCORES_AT_ONCE
-        from transgnn.infer.blend_files import FILE, Blender
 
-        span, found = range(targets[0]["start"], targets[-1]["stop"]), {}
-        blender = Blender(self.files.weights, self.files.arrays(FILE), span, self._known)
+        span, found, blender = range(targets[0]["start"], targets[-1]["stop"]), {}, self.blender()
         parts = [self._part(start, True) for target in targets for start in target["parts"]]
         for first in range(0, len(nodes), size := max(4 * SCORES_AT_ONCE // len(span), 1)):
-            some = slice(first, first + size)
-            network = np.hstack([queries[some] @ x.reconstruct_n(0, x.ntotal).T for x in parts])
-            for node, scores in zip(nodes[some], blender.scores(nodes[some], network), strict=True):
+            queries = self.queries(np.array(some := nodes[first : first + size]), self.relation)
+            blocks = (x.reconstruct_n(0, x.ntotal).T for x in parts)
+            network = np.hstack([reduce(np.maximum, (q @ x for q in queries)) for x in blocks])
+            for node, scores in zip(
+                some, blender.scores(some, network) if blender else network, strict=True
+            ):
                 known = np.append(self._known(node), [node] * (node in span)).astype(int)
                 scores[known - span.start] = -np.inf
                 least = np.partition(scores, at := max(len(span) - self.k, 0))[at]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from transgnn.graph.columns import EMPTY, TYPE, FeatureColumn
+from transgnn.graph.events import EventFacts, shown_times
 from transgnn.graph.split import Split, is_labelled
 from transgnn.graph.store import Graph, GraphFacts
 from transgnn.ingest.columns.choice import transform_class
@@ -30,6 +31,9 @@ def summary(stored: Facts) -> str:
         parts[-1] = "{val:,} more edges held out for val and {test:,} for test".format(
             **facts.held_out
         )
+    if events := facts.events:
+        parts[1], asked = counted(events.count, "event"), sum(events.counts.values())
+        parts[-1] = f"{events.num_features:,} more on the events, {counted(asked, 'example')}"
     lines = [f"graph: {', '.join(parts)}"]
     if facts.node_types:
         lines.append(
@@ -46,7 +50,19 @@ def summary(stored: Facts) -> str:
     for node_type, treatment in sorted(groups, key=lambda key: key[0]):
         owner = f"{node_type}, " if facts.node_types else ""
         lines.append(f"  {owner}{treatment}: {listed(groups[node_type, treatment])}")
-    return "\n".join(lines)
+    return "\n".join(lines + (_of_events(events, stored["events_left_out"]) if events else []))
+
+
+def _of_events(events: EventFacts, left_out: list[list[str]]) -> list[str]:
+    groups = defaultdict(list)
+    for column in events.columns:
+        groups[_treatment(column)].append(column.name)
+    for _, name, reason in left_out:
+        groups[f"left out, as {reason}"].append(name)
+    lines = [f"  edges, {treatment}: {listed(names)}" for treatment, names in groups.items()]
+    cuts = shown_times(np.array(events.past.cuts), events).to_pylist()
+    starts = [f"{part} from {time}" for part, time in zip(("val", "test"), cuts, strict=False)]
+    return lines + [f"  split by time: {', '.join(starts)}"] * bool(starts)
 
 
 def _treatment(column: FeatureColumn) -> str:
@@ -66,7 +82,9 @@ def describe(graph: Graph, stored: Facts, seed: int) -> dict[str, Any]:
     facts, whole = graph.facts, graph.with_all_edges() if graph.facts.held_out else graph
     degree = whole.incoming.degree()
     degree = degree + whole.outgoing.degree() if facts.directed else degree
-    labels = graph.labels[is_labelled(graph.labels)]
+    is_asked = facts.events and len(facts.events.labels) == 1
+    labels = graph.events.of_examples("labels") if is_asked else graph.labels
+    labels = labels[is_labelled(labels)]
     counts = labels.sum(0) if labels.ndim == 2 else []
     if labels.ndim == 1 and facts.classes:
         counts = np.bincount(labels, minlength=len(facts.classes))
@@ -117,7 +135,7 @@ def _first_rows(graph: Graph, read: Facts, seed: int) -> dict[str, list[dict[str
 
     def of_node(node: int, roles: dict[str, str]) -> dict[str, Any]:
         row = named(node, "id", "type")
-        if "label" in roles:
+        if "label" in roles and not facts.events:
             part = Split(graph.split(seed)[node])
             row |= {"label": _label(graph, node), "split": part.name.lower() if part else None}
         return row

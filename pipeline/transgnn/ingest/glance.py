@@ -139,7 +139,7 @@ def _of_nodes(nodes: Nodes, config: Config) -> tuple[Extent, Extent]:
         likely = Extent(
             rows, 0, int(width), int(rows * dense), int(rows * row), _length(ids), share
         )
-        likely = replace(likely, has_split=len(roles) > 1 + ("label" in roles))
+        likely = replace(likely, has_split=bool(set(roles) - {"id", "label", "time"}))
         # Later rows may be emptier, and a table that is mostly zeros takes less than its width.
         row = min(dense * value_bytes, 8 * SURE_SHARE * numbers)
         least = replace(likely, nodes=sure, dense=int(sure * dense), features=int(sure * row))

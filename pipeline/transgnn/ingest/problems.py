@@ -1,9 +1,10 @@
 """A run stops at the first problem in its input. `transgnn check` goes on, and lists them all."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from transgnn.errors import InputError
@@ -80,6 +81,24 @@ def collecting(active: bool = True) -> Iterator[None]:
         shown = f", of which the first {MAX_LISTED}" * (len(found) > MAX_LISTED)
         title = [f"the input has {len(found):,} problems{shown}:"] * (len(found) > 1)
         raise InputError("\n\n".join([*title, *found[:MAX_LISTED]]))
+
+
+@contextmanager
+def reworded(words: Mapping[str, str]) -> Iterator[None]:
+    """Let code that was written for one table speak of another, in what the block says."""
+
+    def changed(text: str) -> str:
+        return reduce(lambda x, pair: x.replace(*pair), words.items(), text)
+
+    held, error = Postponed([], []), None
+    with holding_back(shows_progress=True) as messages, noting(is_collecting()) as problems:
+        try:
+            yield
+        except InputError as raised:
+            error = type(raised)(changed(str(raised)))
+    held.messages = [x._replace(text=changed(x.text)) for x in messages]
+    held.problems, held.error = list(map(changed, problems)), error
+    held.told(set())
 
 
 @dataclass

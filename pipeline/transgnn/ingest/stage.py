@@ -10,6 +10,7 @@ from transgnn.config.schema import Config
 from transgnn.config.section import changed
 from transgnn.execution.budget import host_budget
 from transgnn.execution.executor import Executor
+from transgnn.graph.events import FORMAT
 from transgnn.graph.store import Graph, GraphFacts
 from transgnn.ingest.columns.kinds.words import UNHASHED
 from transgnn.ingest.columns.leaks import leaking_columns
@@ -20,6 +21,8 @@ from transgnn.ingest.edges.files import PARTS, find_edge_files, open_edges
 from transgnn.ingest.edges.holdout import keeps_latest, shares
 from transgnn.ingest.edges.reading import open_edge_tables, read_edges
 from transgnn.ingest.edges.structure import write_structure
+from transgnn.ingest.events.columns import label_columns, label_wording, with_given_labels
+from transgnn.ingest.events.stage import EventWriter
 from transgnn.ingest.follow_ups import add_lost_ids, lacks_ids, with_any_ids
 from transgnn.ingest.nodes.census import IDS
 from transgnn.ingest.nodes.columns import missing_label, node_columns
@@ -34,6 +37,7 @@ from transgnn.ingest.problems import (
     collecting,
     count_reported,
     report,
+    reworded,
 )
 from transgnn.ingest.read.cells import listed
 from transgnn.ingest.read.files import find_files, list_files
@@ -78,7 +82,7 @@ def ingest(
             return watch.call(executor, partial(work, None))
         return watch.call(Executor(), partial(work, executor))
 
-    artifact = build(root, "graph", settings, make)
+    artifact = build(root, "graph", settings, make, settings.get("format", 1))
     for message in artifact.facts.get("warnings", []) if known else ():
         warn(message)
     if not all_problems:  # `check` prints it as its result
@@ -88,7 +92,7 @@ def ingest(
     for name in artifact.facts["leaks"]:
         warn(
             f'column "{name}" gives the label away. Unless it is known before the label, set '
-            f"data.nodes.kinds.{name}=skip."
+            f"data.{'edges' if config.data.labelled_edges else 'nodes'}.kinds.{name}=skip."
         )
     return artifact
 
@@ -109,7 +113,7 @@ def check_inputs(config: Config) -> None:
     if config.data.path:
         find_format(config.data)
         return
-    for edges in config.data.edges:
+    for edges in with_given_labels(config).data.edges:
         open_edges(dict(list(find_edge_files(edges).items())[:CHECKED_FILES]), edges)
     if (
         config.trained or config.train.init_from
@@ -120,8 +124,15 @@ def check_inputs(config: Config) -> None:
         for nodes in config.data.nodes
         if nodes.path
     ]
-    if config.task.entry.labels and not any("label" in part.roles for part in columns):
+    if config.data.labels.path:
+        with reworded(label_wording(config)):
+            label_columns(config, config.data.labels)
+    if _needs_node_labels(config) and not any("label" in part.roles for part in columns):
         raise missing_label(columns)
+
+
+def _needs_node_labels(config: Config) -> bool:
+    return bool(config.entry.labels) and not config.entry.level.events
 
 
 def _settings(config: Config, trained: GraphFacts | None) -> dict[str, Any]:
@@ -146,6 +157,13 @@ def _settings(config: Config, trained: GraphFacts | None) -> dict[str, Any]:
         "inductive": config.train.inductive,
         "trained": trained and [fingerprint(changed(trained)), bool(config.trained)],
     }
+    if config.entry.level.events:
+        if data.labels.path:
+            files = [file.identity() for file in find_files(data.labels.path, "data.labels.path")]
+            settings["labels"] = off_baseline(data.labels, "data.labels") | {"path": files}
+        own = data.label_table or data.labelled_edges
+        settings |= {"seed": config.seed} if own and not (own.split or own.time) else {}
+        return settings | {"format": FORMAT, "repeats": config.task.repeats and shares(config)}
     if not config.task.entry.labels:
         settings["shares"] = shares(config)
         settings |= {"latest": True} if keeps_latest(config) else {}
@@ -158,7 +176,7 @@ def _settings(config: Config, trained: GraphFacts | None) -> dict[str, Any]:
 def _mention_passed_over(config: Config) -> None:
     named = [("data.nodes.path", nodes.path) for nodes in config.data.nodes]
     named += [(f"data.edges.{key}", getattr(x, key)) for x in config.data.edges for key in PARTS]
-    for setting, paths in named:
+    for setting, paths in (*named, ("data.labels.path", config.data.labels.path)):
         passed = list_files(paths, setting).passed_over
         for reason in dict.fromkeys(passed.values()):
             names = [file.name for file in passed if passed[file] == reason]
@@ -212,43 +230,44 @@ def _make_store(
         working(folder, cluster, host_budget(config.memory)) as workers,
     ):
         _mention_passed_over(config)
-        scratch, edges = workers.scratch, open_edge_tables(config)
-        before = count_reported()
+        scratch, edges = workers.scratch, open_edge_tables(with_given_labels(config))
+        before, has_events = count_reported(), config.entry.level.events
         tables, are_whole = open_node_tables(config, trained, workers)
         if are_flawed := count_reported() > before:
             stack.enter_context(quietly())  # what more it would say is of a graph with gaps
         is_named = any(nodes.label for nodes in config.data.nodes)
         is_named |= any("label" in table.columns.roles for table in tables)
-        if are_whole and config.task.entry.labels and not (is_named or config.trained):
+        if are_whole and _needs_node_labels(config) and not (is_named or config.trained):
             report(missing_label([table.columns for table in tables]))
         is_bipartite, first = config.task.entry.bipartite, [x.settings for x in edges[:1]]
         ends = [str(name) for x in first for name in (x.source_type, x.target_type) if is_bipartite]
         census, labels = take_census(workers, tables, ends, trained), None
         with attempt(is_doubtful=are_flawed):
-            labels = read_labels(config, tables, trained, workers)
+            labels = read_labels(config, tables, trained, workers) if not has_events else None
         if not are_whole or (are_flawed and any(map(lacks_ids, tables))):
             edges = list(map(with_any_ids, edges))
         elif are_flawed:
             add_lost_ids(tables, census)
         before = count_reported()
-        records = read_edges(config, edges, census)
+        events = EventWriter(config, trained, census, folder) if has_events else None
+        records = read_edges(config, edges, census, events.add_nodes if events else lambda: None)
         # Where no edge finds its nodes, the column of ids is in doubt, and so are their repeats.
         if count_reported() > before and records.tables and not (records.count or are_flawed):
             return {}
         if any_reported() and not len(census):
             return {}
         order = put_in_order(census, type_order(census.types, ends, trained), tables, folder)
-        facts = write_nodes(config, order, labels, trained, sentences, folder, workers)
+        of_events = events.write(order, records) if events and not any_reported() else {}
+        seen = events.seen if events else None
+        facts = write_nodes(config, order, labels, trained, sentences, folder, workers, seen)
         if any_reported():
             return {}
         read = understood(config, order, records)
-        del order, tables, labels
+        del order, tables, labels, events
         scratch.remove(IDS)
         structure = write_structure(config, records, len(census), trained, folder)
-    facts |= structure | {
-        "digests": facts["digests"] | structure["digests"],
-        "bipartite": is_bipartite,
-    }
+    digests = facts["digests"] | structure["digests"] | of_events.get("digests", {})
+    facts |= structure | of_events | {"digests": digests, "bipartite": is_bipartite}
     graph = Graph(folder, GraphFacts(**facts))
     leaks = [] if trained else audit.reading(folder, partial(leaking_columns, graph))
     told = {"leaks": leaks, "warnings": warnings[:MAX_LISTED], UNDERSTOOD: read}

@@ -82,7 +82,10 @@ def _of_edges(at: int, records: Records) -> Facts:
         if "split" in files.roles:
             row["split"] = Split(record["part"]).name.lower()
         rows.append(row | read.values.shown(record))
-    unread = _unread(files.tables)
+    own = files.settings
+    read_later = set(map(fold, (*(own.label or ()), *(own.features or ()))))
+    unread = [x for x in _unread(files.tables) if fold(x) not in read_later]
+    unread = [] if own.label and own.features is None else unread
     _warn_of_index(files, unread)
     roles = (role.removesuffix("_column").replace("_", " ") for role in files.roles)
     return {

@@ -8,6 +8,7 @@ from transgnn.kernels.attend_gpu import Attention
 from transgnn.kernels.draw import Draw
 from transgnn.kernels.known import Known
 from transgnn.kernels.norm_elu import NormElu
+from transgnn.kernels.past import DrawPast, Search
 from transgnn.kernels.proof import Variant
 from transgnn.kernels.top_k import TopK
 
@@ -27,4 +28,5 @@ def usual_variants(dtype: torch.dtype) -> list[Variant]:
     norms = [NormElu(128, adds, dtype) for adds in (True, False)]  # of GNN layers, and the bypass
     # The search's kernel and bfloat16 need the same cards.
     search = [TopK(128)] if dtype == torch.bfloat16 else []
-    return [*forward, *backward, *norms, Draw(10), Known(), *search]
+    timed: list[Variant] = [DrawPast(10, True), Search(), Search(torch.int32)]
+    return [*forward, *backward, *norms, Draw(10), Known(), *timed, *search]

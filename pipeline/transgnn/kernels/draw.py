@@ -12,7 +12,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from transgnn.execution.threads import in_parallel, kernel
+from transgnn.execution.threads import in_parallel, inlined, kernel
 from transgnn.kernels.csr import Csr, places_after
 from transgnn.kernels.hashing import GOLDEN, mix
 from transgnn.kernels.prefetch import prefetch
@@ -32,9 +32,15 @@ def draw_plain(
     Both hold -1 where a node has too few neighbours, and the node's own place is -1.
     """
     first, stop = Csr(ptr, indices).bounds(nodes)
-    degree = stop - first
     state = mix(mix(key + layer * GOLDEN) ^ mix(nodes.long()))
-    chosen = first.new_full((len(nodes), 1 + fanout), -1)
+    chosen = choose_plain(state, stop - first, fanout)
+    places = torch.where(chosen >= 0, first[:, None] + chosen, -1)
+    return ids_at(indices, nodes, places), places
+
+
+def choose_plain(state: Tensor, degree: Tensor, fanout: int) -> Tensor:
+    """Return -1 and then `fanout` different numbers below each degree, or -1 where it is short."""
+    chosen = degree.new_full((len(degree), 1 + fanout), -1)
     for slot in range(fanout):
         last = degree - fanout + slot
         pick = (mix(state + slot * GOLDEN) * (last + 1)) >> 32
@@ -42,8 +48,7 @@ def draw_plain(
         chosen[:, 1 + slot] = torch.where(
             degree > fanout, pick, torch.where(slot < degree, slot, -1)
         )
-    places = torch.where(chosen >= 0, first[:, None] + chosen, -1)
-    return _ids_at(indices, nodes, places), places
+    return chosen
 
 
 def draw(
@@ -89,6 +94,24 @@ def _by_triton(*arguments: Any) -> tuple[Tensor, Tensor]:
     return draw_triton.draw(*arguments)
 
 
+@inlined
+def choose(state: int, first: int, degree: int, indices: ndarray, places: ndarray, t: int) -> None:
+    """Fill row `t` of `places`, and start to fetch those `indices`."""
+    fanout, places[t, 0] = places.shape[1] - 1, -1
+    for slot in range(fanout):
+        place = first + slot if slot < degree else -1
+        if degree > fanout:
+            last = degree - fanout + slot
+            place = first + ((mix_in_kernel(state + slot * GOLDEN) * (last + 1)) >> 32)
+            taken = False
+            for earlier in range(slot):
+                taken |= places[t, 1 + earlier] == place
+            if taken:
+                place = first + last
+        places[t, 1 + slot] = place
+        prefetch(indices, max(place, 0))
+
+
 @kernel
 def _draw(
     start: int,
@@ -109,19 +132,7 @@ def _draw(
             first = ptr[nodes[t]]
             degree = ptr[nodes[t] + 1] - first
             state = mix_in_kernel(key ^ mix_in_kernel(np.int64(nodes[t])))
-            places[t, 0] = -1
-            for slot in range(fanout):
-                place = first + slot if slot < degree else -1
-                if degree > fanout:
-                    last = degree - fanout + slot
-                    place = first + ((mix_in_kernel(state + slot * GOLDEN) * (last + 1)) >> 32)
-                    taken = False
-                    for earlier in range(slot):
-                        taken |= places[t, 1 + earlier] == place
-                    if taken:
-                        place = first + last
-                places[t, 1 + slot] = place
-                prefetch(indices, max(place, 0))
+            choose(state, first, degree, indices, places, t)
         done = t - AHEAD
         if done >= start:
             ids[done, 0] = nodes[done]
@@ -145,10 +156,10 @@ def draw_weighted(
     drawn = (places_after(sums, marks) - 1).clamp(first, last - 1)
     places = torch.where(last - first > fanout, drawn, first + slots)
     places = torch.cat([torch.full_like(first, -1), torch.where(places < last, places, -1)], 1)
-    return _ids_at(indices, nodes, places), places
+    return ids_at(indices, nodes, places), places
 
 
-def _ids_at(indices: Tensor, nodes: Tensor, places: Tensor) -> Tensor:
+def ids_at(indices: Tensor, nodes: Tensor, places: Tensor) -> Tensor:
     ids = torch.full_like(places, -1, dtype=torch.int32)
     if len(indices):
         ids = torch.where(places >= 0, indices[places], -1)

@@ -24,11 +24,25 @@ def draw(
 
 
 @triton.jit
-def _mix(value: tl.tensor) -> tl.tensor:
+def mix(value: tl.tensor) -> tl.tensor:
     value = value.to(tl.uint32)
     value = (value ^ (value >> 16)) * tl.full([], 0x7FEB352D, tl.uint32)
     value = (value ^ (value >> 15)) * tl.full([], 0x846CA68B, tl.uint32)
     return (value ^ (value >> 16)).to(tl.int64)
+
+
+@triton.jit
+def choose(
+    state: tl.tensor, degree: tl.tensor, column: tl.tensor, stride: tl.tensor, FANOUT: tl.constexpr
+) -> tl.tensor:
+    """Each slot's number is independent of the others; only settling repeats goes in order."""
+    last = degree - FANOUT + column - 1
+    chosen = ((mix(state + (column - 1) * stride) * (last + 1)) >> 32).to(tl.int32)
+    for slot in range(2, FANOUT + 1):
+        pick = tl.sum(tl.where(column == slot, chosen, 0), 1)[:, None]
+        repeats = tl.sum(((chosen == pick) & (column > 0) & (column < slot)).to(tl.int32), 1)
+        chosen = tl.where((column == slot) & (repeats[:, None] > 0), last, chosen)
+    return tl.where(degree > FANOUT, chosen, column - 1)
 
 
 @triton.jit(do_not_specialize=["count", "layer"], do_not_specialize_on_alignment=["nodes", "key"])
@@ -52,16 +66,8 @@ def _draw(
     node = tl.load(nodes + t, t < count, 0).to(tl.int64)
     first = tl.load(ptr + node)
     degree = (tl.load(ptr + node + 1) - first).to(tl.int32)
-    state = _mix(_mix(tl.load(key) + layer * stride) ^ _mix(node))
-
-    # Each slot's number is independent of the others; only settling repeats goes in order.
-    last = degree - FANOUT + column - 1
-    chosen = ((_mix(state + (column - 1) * stride) * (last + 1)) >> 32).to(tl.int32)
-    for slot in range(2, FANOUT + 1):
-        pick = tl.sum(tl.where(column == slot, chosen, 0), 1)[:, None]
-        repeats = tl.sum(((chosen == pick) & (column > 0) & (column < slot)).to(tl.int32), 1)
-        chosen = tl.where((column == slot) & (repeats[:, None] > 0), last, chosen)
-    chosen = tl.where(degree > FANOUT, chosen, column - 1)
+    state = mix(mix(tl.load(key) + layer * stride) ^ mix(node))
+    chosen = choose(state, degree, column, stride, FANOUT)
 
     inside = (t < count) & (column <= FANOUT)
     drawn = inside & (column > 0) & (column <= degree)

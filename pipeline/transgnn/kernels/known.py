@@ -93,5 +93,6 @@ def _mark(
             continue
         for neighbour in row:
             place = place_in(pool, neighbour)
-            if place >= 0:
+            while place >= 0 and pool[place] == neighbour:  # a hard negative may come again
                 known[at, place] = True
+                place -= 1

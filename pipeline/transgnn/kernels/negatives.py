@@ -113,3 +113,15 @@ def _common(
                 for node in theirs:
                     place = place_in(own, node)
                     counts[at, column] += weights[first + max(place, 0)] * (place >= 0)
+
+
+def other_targets(pool: ndarray, spans: list[range], targets: ndarray, chances: ndarray) -> ndarray:
+    """Turn [targets, n] numbers in [0, 1) into others of the sorted `pool`, of each one's span.
+
+    A target that has no other stands in for them.
+    """
+    cuts = np.searchsorted(pool, [0, *(span.stop for span in spans)])
+    own = np.searchsorted(pool, targets)[:, None]
+    stop = cuts[kind := np.searchsorted(cuts, own, "right")]
+    drawn = cuts[kind - 1] + (chances * (stop - cuts[kind - 1] - 1)).astype(np.int64)
+    return pool[np.minimum(drawn + (drawn >= own), stop - 1)]

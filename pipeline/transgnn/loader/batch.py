@@ -1,7 +1,7 @@
 """What a model is given."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -31,6 +31,13 @@ def summary(stats: BatchStats) -> dict[str, float]:
     return found
 
 
+class EventRows(NamedTuple):
+    """Of some events or examples: what their times and histories say, and their own features."""
+
+    values: Tensor
+    features: Rows | None
+
+
 @dataclass(frozen=True)
 class Block:
     """Which rows of a layer's input each of its targets reads."""
@@ -47,6 +54,7 @@ class Block:
     # If not 0, the rows of the table that one machine would read in place of the gathered ones.
     # A layer chooses its arithmetic by that, and so rounds alike on any number of machines.
     stands_for: int = 0
+    events: EventRows | None = None  # of the input's rows after the targets', which each have one
 
     def to(self, device: torch.device) -> "Block":
         parts = {name: x for name, x in vars(self).items() if isinstance(x, Tensor | Table)}
@@ -78,6 +86,8 @@ class Batch:
     ids: Tensor | None = None  # the first one's id embeddings, which `IdEmbeddings.attach` adds
     stats: BatchStats = field(default_factory=dict)
     known: Tensor | None = None  # the first one's labels, as the store has them
+    history: Tensor | None = None  # the first one's, with events
+    examples: EventRows | None = None
 
     def at_seeds(self, rows: Tensor) -> Tensor:
         """Take a row for each target of the last block, and return the seeds'."""

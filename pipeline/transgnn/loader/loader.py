@@ -29,6 +29,7 @@ from transgnn.loader.tiers import feature_source
 
 NEARLY_ALL = 0.9  # from this share of the nodes on, it is cheaper to compute them all
 BLIND_EVERY = 8  # steps
+FIT_NODES = 2**20  # enough to standardise the encodings
 
 
 class Loader:
@@ -36,6 +37,8 @@ class Loader:
 
     Sampling runs on the device that holds `tensors`, and the model on `device`.
     """
+
+    form = GraphTensors
 
     def __init__(
         self,
@@ -50,7 +53,7 @@ class Loader:
             prepared = prepared.by_rows
         self.spec, self.graph, self.device = spec, prepared.graph, device
         self.plan, self.ids = plan, ids
-        self.tensors = GraphTensors(prepared, spec, device if plan.tables_on_gpu else CPU)
+        self.tensors = self.form(prepared, spec, device if plan.tables_on_gpu else CPU)
         self.sampler = Sampler(choose_sampler(spec.loader.backend))
         self._features = {
             x: form(self.tensors) for x, form in features_of(spec, self.graph).items()
@@ -171,6 +174,10 @@ class Loader:
     def encodings_of(self, nodes: Tensor) -> Tensor | None:
         parts = [values[nodes.to(values.device)] for values in self.tensors.encodings]
         return torch.cat(parts, 1).to(self.device) if parts else None
+
+    def typical_encodings(self) -> Tensor | None:
+        count = self.graph.num_nodes
+        return self.encodings_of(torch.arange(0, count, -(-count // FIT_NODES), device=self.device))
 
     def all_nodes(self) -> Tensor:
         return torch.arange(self.graph.num_nodes, dtype=torch.int32, device=self.tensors.device)

@@ -22,12 +22,12 @@ def reach(
     spec: RunSpec, num_nodes: int, seeds: int, degree: float = math.inf
 ) -> Iterator[tuple[LayerSpec, Reach]]:
     """Yield each layer of a batch, the last one first. `degree` stands in for a fanout of -1."""
-    targets = seeds
+    targets, most = seeds, _most_rows(spec, num_nodes)
     for layer in reversed(spec.layers):
         drawn = {"samples": spec.samples.k, "neighbours": degree}.get(layer.reads, 0)
         width = 1 + min(drawn, layer.fanout if layer.fanout > 0 else num_nodes)
         entries = math.ceil(targets * width)
-        sources = targets if layer.stored else min(entries, num_nodes)
+        sources = targets if layer.stored else min(entries, most)
         if layer.reads == "everything":
             sources = num_nodes
         yield layer, Reach(targets, entries, sources)
@@ -37,7 +37,14 @@ def reach(
 def seeds_in_step(spec: RunSpec, num_nodes: int, num_train: int) -> int:
     """Return how many nodes the loss of a step reads, over all workers."""
     examples = min(num_train, spec.loader.batch_size)
-    return min(spec.task.entry.level.ends * examples + spec.task.negatives, num_nodes)
+    return min(
+        spec.task.entry.level.ends * examples + spec.task.negatives, _most_rows(spec, num_nodes)
+    )
+
+
+def _most_rows(spec: RunSpec, num_nodes: int) -> int:
+    """With events, a node has a row for each time that it is read."""
+    return 2**62 if spec.reads_events else num_nodes
 
 
 def training_rows(spec: RunSpec, num_nodes: int, num_train: int) -> int:

@@ -7,12 +7,15 @@ import numpy as np
 from transgnn.config.registry import load
 from transgnn.config.spec import RunSpec
 from transgnn.execution.shards import shards
+from transgnn.graph.channels import Channels
+from transgnn.graph.events import EDGE_ROWS, snapshot_times
 from transgnn.graph.split import Split
 from transgnn.graph.store import Graph
 from transgnn.kernels.attend_chunks import CHUNK_BYTES
 from transgnn.kernels.sparse_linear import padded_length
 from transgnn.loader.backends import PACKAGES
 from transgnn.loader.features import features_of
+from transgnn.loader.history import node_width
 from transgnn.loader.reach import reads_in_place, seeds_in_step
 from transgnn.loader.step_sizes import feature_copies, layers_of_step, state_tables, step_bytes
 from transgnn.preprocess.encodings.encoding import encoding_of
@@ -84,13 +87,15 @@ class Sizes:
 
 def _width(spec: RunSpec, graph: Graph) -> int:
     own = graph.facts.num_features
+    if spec.reads_events:
+        return own or 1
     return own + WIDTH * (not own or "structural" in spec.needs)
 
 
 def _listed(spec: RunSpec, graph: Graph) -> int:
     if graph.facts.held_out is not None:
         return 0
-    if not graph.folder.has_array("split"):
+    if not (graph.facts.events or graph.folder.has_array("split")):
         return graph.num_nodes
     return sum(graph.count(part, spec.seed) for part in (Split.TRAIN, Split.VAL))
 
@@ -104,6 +109,10 @@ def _tables(spec: RunSpec, graph: Graph) -> int:
     )
     per_node += counts_hops * 2 * LANDMARKS
     per_node += sum(4 * encoding_of(kind, graph, x).width for kind, x in spec.encodings.items())
+    if events := graph.facts.events:
+        lists = 8 * count + events.count * Channels.of(events).bytes_per_event
+        rows = graph.folder.size(EDGE_ROWS)
+        return lists + rows + count * per_node * (len(snapshot_times(events)) + 1)
     per_node += spec.reads_labels * graph.folder.nbytes("labels") // count
     per_edge = sum(form.bytes_per_edge for form in features_of(spec, graph).values())
     per_edge += 8 * bool(graph.facts.mean_weights)
@@ -132,4 +141,7 @@ def _batch(
         for (_, width_in, size), (_, heads) in zip(layers, costs, strict=True)
     )
     step = step_bytes(spec, layers, costs, of_branch, value_bytes)
+    if events := graph.facts.events:  # a history in float64 and float32, and the event's part
+        own = 8 * 64 if events.sparse else 8 * events.num_features
+        step += layers[-1][2].sources * (24 * node_width(events) + own + 4 * hidden * value_bytes)
     return step + on_gpu * chunk, layers[-1][2].sources

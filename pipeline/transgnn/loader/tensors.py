@@ -64,6 +64,21 @@ class GraphTensors:
         to, away = (self.put(self.prepared.array("landmarks", name)) for name in ("to", "from"))
         return to, away
 
+    def one_type(self, places: Tensor, chances: Tensor) -> Tensor:
+        """Return one of the types of each of those incoming edges."""
+        if not self.prepared.graph.facts.edge_types:
+            return torch.zeros_like(places)
+        relations, ptr, members = self._types
+        sets = relations[places].long()
+        return members[ptr[sets] + chances % (ptr[sets + 1] - ptr[sets])]
+
+    @cached_property
+    def _types(self) -> tuple[Tensor, ...]:
+        graph = self.prepared.graph
+        ptr = np.cumsum([0, *map(len, graph.facts.relations)])
+        arrays: Any = graph.edge_values("relations"), ptr, np.concatenate(graph.facts.relations)
+        return tuple(map(self.put, arrays))
+
     def lists_of(self, samples: Tensor, hops: Tensor | None) -> Csr:
         return Csr(
             self._sample_ptr, samples.flatten(), hops=None if hops is None else hops.flatten()

@@ -45,7 +45,7 @@ def feature_source(
 def _most_read(prepared: Prepared, spec: RunSpec, count: int) -> np.ndarray:
     """Return up to `count` nodes, the most often read first. Among owners, the degree stands in."""
     graph, edges = prepared.graph, prepared.graph.outgoing
-    reads = None if graph.is_spread else expected_reads(prepared, spec)
+    reads = None if graph.is_spread or graph.facts.events else expected_reads(prepared, spec)
     nodes, amounts = np.empty(0, np.int32), np.empty(0, np.float32)
     for span in ranges(range(graph.num_nodes), max(count, MAX_SHARD)):
         part = slice(span.start, span.stop)

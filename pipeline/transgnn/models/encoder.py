@@ -5,8 +5,10 @@ from torch import Tensor, nn
 from transgnn.config.registry import load
 from transgnn.config.spec import RunSpec
 from transgnn.loader.batch import Batch
+from transgnn.loader.history import node_width
 from transgnn.models.branches.branch import Branch
 from transgnn.models.encodings import Encodings
+from transgnn.models.events import EventMessages
 from transgnn.models.known import KnownLabels
 from transgnn.models.layers.conv import Conv
 from transgnn.models.layers.layer import GnnLayer, Layer
@@ -25,6 +27,11 @@ class Encoder(nn.Module):
         self.encodings = Encodings(dims.encodings, spec.model, left_out) if has_any else None
         self.bypass: Branch | None = branch(spec, dims) if branch else None
         self.known = KnownLabels(dims.graph, spec.model.hidden) if spec.reads_labels else None
+        self.history, self.events = None, nn.ModuleDict()
+        if facts := dims.graph.events:
+            self.history = nn.Linear(node_width(facts), spec.model.hidden, bias=False)
+            for at in (at for at, x in enumerate(spec.layers) if x.reads == "neighbours"):
+                self.events[str(at)] = EventMessages(facts, spec.model.hidden)
 
     @property
     def layers(self) -> list[Layer]:
@@ -42,8 +49,10 @@ class Encoder(nn.Module):
         first, *later = list(zip(self.layers, batch.blocks, strict=True))[:depth]
         h = first[0](batch.x, first[1])
         h = self.join(h, batch.encodings, batch.ids, batch.known)
-        for layer, block in later:
-            h = layer(h, block)
+        if self.history is not None:
+            h = h + self.history(batch.history).to(h.dtype)
+        for at, (layer, block) in enumerate(later, 1):
+            h = layer(self.events[str(at)](h, block) if block.events else h, block)
         return h
 
     def join(

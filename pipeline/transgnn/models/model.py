@@ -53,7 +53,7 @@ class Model(nn.Module):
         h = dropout(batch.at_seeds(h), self.dropout * self.training)
         if fixed:
             return torch.func.functional_call(self.head, self.head.state_dict(), h).float()
-        return self.head(h).float()
+        return (self.head(h, batch) if batch.examples else self.head(h)).float()
 
     @property
     def node_task(self) -> NodeTask:

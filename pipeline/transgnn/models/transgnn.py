@@ -71,6 +71,14 @@ def layers(
     return tuple(found)
 
 
+def on_events(stack: Sequence[LayerSpec]) -> tuple[LayerSpec, ...]:
+    """An event's type and features reach a layer through its input, and not as edge values."""
+    kept = (tuple(x for x in layer.needs.values if x in ("hops", "degree")) for layer in stack)
+    return tuple(
+        replace(x, needs=replace(x.needs, values=y)) for x, y in zip(stack, kept, strict=True)
+    )
+
+
 def _gnn(model: ModelSpec, num_nodes: int) -> LayerSpec:
     kind = "custom" if model.layer else model.gnn if model.kind == "transgnn" else model.kind
     entry = CUSTOM if model.layer else LAYERS[kind]

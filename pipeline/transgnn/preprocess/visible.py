@@ -57,28 +57,33 @@ def _shard(graph: Graph, scratch: Folder, shard: range) -> dict[str, ndarray]:
             arrays["relations"] = relations[at]
         if not prefix and (sums := graph.edge_values("weight_sums")) is not None:
             arrays[f"{SCRATCH}/weight_sums"] = sums[at + 1] - sums[at]
-    x = graph.features[nodes]
-    if isinstance(x, SparseFeatures):
-        arrays |= {"feature_indices": x.indices, "feature_values": x.values}
-        return arrays | {f"{SCRATCH}/feature_ptr": np.diff(x.ptr)}
-    return arrays | {"features": x}
+    return arrays | feature_rows(graph, nodes)
+
+
+def feature_rows(graph: Graph, nodes: ndarray) -> dict[str, ndarray]:
+    if not isinstance(x := graph.features[nodes], SparseFeatures):
+        return {"features": x}
+    lengths = {f"{SCRATCH}/feature_ptr": np.diff(x.ptr)}
+    return lengths | {"feature_indices": x.indices, "feature_values": x.values}
 
 
 def _describe(graph: Graph, folder: Folder) -> Facts:
-    scratch = folder / SCRATCH
+    facts = describe_part(graph, (folder / SCRATCH).array("number"), folder)
+    facts["digests"]["labels"] = digest(folder.array("labels"), folder.array("split"))
+    return facts
+
+
+def describe_part(graph: Graph, number: ndarray, folder: Folder) -> Facts:
+    """Finish the store of the nodes whose `number` is not -1, and return its facts."""
+    scratch, facts = folder / SCRATCH, graph.facts
     for name in SUMS:
         if scratch.has_array(name):
             folder.save(name, np.concatenate([[0], scratch.array(name).cumsum()]))
-    visible = Graph(folder, graph.facts)
+    visible = Graph(folder, facts)
     edges, x = visible.incoming, visible.features
     features = (x.ptr, x.indices, x.values) if isinstance(x, SparseFeatures) else (x,)
-    digests = {
-        "edges": digest(edges.ptr, edges.indices),
-        "features": digest(*features),
-        "labels": digest(visible.labels, folder.array("split")),
-    }
-    number, facts = scratch.array("number"), graph.facts
+    digests = {"edges": digest(edges.ptr, edges.indices), "features": digest(*features)}
     sizes = (int((number[span.start : span.stop] >= 0).sum()) for span in facts.spans)
-    counts = {"num_nodes": edges.num_nodes, "num_edges": len(edges.indices)}
-    counts["node_types"] = dict(zip(facts.node_types, sizes, strict=False))  # type: ignore[assignment]
-    return graph.facts.model_dump() | counts | {"digests": digests}
+    counts: Facts = {"num_nodes": edges.num_nodes, "num_edges": len(edges.indices)}
+    counts["node_types"] = dict(zip(facts.node_types, sizes, strict=False))
+    return facts.model_dump() | counts | {"digests": digests}

@@ -37,7 +37,7 @@ def diagnose(saved: SavedModel, outputs: Folder, blend: Artifact | None = None) 
         "task": saved.spec.task.kind,
         "model": saved.spec.model.kind,
         "nodes": facts.num_nodes,
-        "edges": facts.num_edges // (2 - facts.directed),
+        "edges": facts.events.count if facts.events else facts.num_edges // (2 - facts.directed),
         "features": facts.num_features,
         "map": {
             "groups": names,

@@ -31,6 +31,8 @@ def shortfall(metrics: Mapping[str, Any], is_balanced: bool) -> str | None:
     """
     judged: Sequence[str] = ["macro_f1", *JUDGED[1:]] if is_balanced else JUDGED
     judged = JUDGED[1:] if "threshold" in metrics else judged
+    if "d2_absolute" in metrics.get("test", {}) | metrics.get("val", {}):  # it aims at the median
+        judged = ["d2_absolute"]
     for baseline, scores in list(metrics.get("baselines", {}).items())[:1]:
         for own, part in product((metrics, metrics.get("network", metrics)), ("test", "val")):
             for name, ours in own[part].items():

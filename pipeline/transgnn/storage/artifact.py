@@ -33,6 +33,7 @@ FORMATS = {
     "baselines": 1,
     "trial": 1,
     "blend": 1,
+    "histories": 1,
     "samples": 1,
     "landmarks": 1,
     "hops": 1,
@@ -96,7 +97,11 @@ def find(folder: Folder) -> Artifact | None:
 
 
 def build(
-    root: Folder, kind: str, settings: Mapping[str, Any], make: Callable[[Folder], Facts]
+    root: Folder,
+    kind: str,
+    settings: Mapping[str, Any],
+    make: Callable[[Folder], Facts],
+    version: int = 1,
 ) -> Artifact:
     """Return the artifact for `settings`, calling `make` to fill its folder if it is not there.
 
@@ -122,7 +127,7 @@ def build(
         files = [name for name in files if not (name in parts and name.endswith(".npy"))]
         manifest = {
             "kind": kind,
-            "format": max(FORMATS.get(kind, 1), IN_PARTS if parts else 1),
+            "format": max(FORMATS.get(kind, 1), IN_PARTS if parts else 1, version),
             "fingerprint": fingerprint(settings),
             "settings": settings,
             "facts": facts,

@@ -5,6 +5,7 @@ from transgnn.config.registry import load
 from transgnn.config.spec import RunSpec
 from transgnn.graph.store import Graph
 from transgnn.tasks.levels.level import Level
+from transgnn.tasks.several import Several
 from transgnn.tasks.task import Task
 
 
@@ -14,6 +15,8 @@ def task_of(spec: RunSpec, graph: Graph) -> Task:
     if spec.task.custom:  # its methods come first, and reach the built-in ones through super()
         own = imported_class(spec.task.custom, "task.custom")
         form = type(own.__name__, (own, form), {})
+    if graph.facts.events and len(graph.facts.events.labels) > 1:
+        return Several(form, spec.task, graph.facts)
     return form(spec.task, graph.facts)
 
 

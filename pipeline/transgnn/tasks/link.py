@@ -38,14 +38,14 @@ class Link(EdgeTask):
             edges = (graph.outgoing, graph.incoming)
             scores = common_neighbours(*edges, sources.numpy(), candidates.numpy())
         else:
-            scores = cosines(embeddings, self._kept[1])
+            scores = self.scores(graph, embeddings, self._kept[1])
         return link_metrics(scores, self.settings.k)
 
-
-def cosines(embeddings: Tensor, pairs: Tensor) -> ndarray:
-    states = States(embeddings)
-    found = [states.cosines(some[:, 0], some[:, 1:]).cpu() for some in pairs.split(CHUNK)]
-    return torch.cat(found).numpy()
+    def scores(self, graph: Graph, embeddings: Tensor, pairs: Tensor) -> ndarray:
+        """Take rows of `link_pairs`."""
+        states = States(embeddings)
+        found = [states.cosines(some[:, 0], some[:, 1:]).cpu() for some in pairs.split(CHUNK)]
+        return torch.cat(found).numpy()
 
 
 def link_pairs(graph: Graph, part: Split, most: int) -> ndarray:

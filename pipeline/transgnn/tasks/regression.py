@@ -11,17 +11,20 @@ from transgnn.config.spec import TaskSpec
 from transgnn.graph.store import GraphFacts
 from transgnn.tasks.task import NodeTask
 
+SMOOTH = 0.02  # of the labels' spread: smaller misses count as squares, also under `mae`
+
 
 class Regression(NodeTask):
     """The model predicts the standardised label, so its unit changes nothing."""
 
     mean: Tensor
     spread: Tensor
-    outputs, monitor, baseline = 1, "r2", "mean"
+    outputs, baseline = 1, "mean"
 
     def __init__(self, settings: TaskSpec, facts: GraphFacts) -> None:
         super().__init__(settings, facts)
-        self.log_scale = settings.log_scale
+        self.log_scale, self.is_absolute = settings.log_scale, settings.monitor == "mae"
+        self.monitor = "d2_absolute" if self.is_absolute else "r2"
         self.register_buffer("mean", torch.zeros((), dtype=torch.float64))
         self.register_buffer("spread", torch.ones((), dtype=torch.float64))
 
@@ -35,7 +38,8 @@ class Regression(NodeTask):
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         labels = labels.log1p() if self.log_scale else labels
-        return (outputs[:, 0] - ((labels - self.mean) / self.spread).float()).square()
+        squares = (outputs[:, 0] - ((labels - self.mean) / self.spread).float()).square()
+        return (squares + SMOOTH**2).sqrt() if self.is_absolute else squares
 
     def disagreement(self, one: Tensor, other: Tensor) -> Tensor:
         return (one - other).square()[:, 0] / 4
@@ -48,6 +52,9 @@ class Regression(NodeTask):
         misses = np.abs(self._values(outputs) - labels)
         error = float(np.square(misses).mean())
         explained = {"r2": 1 - error / float(labels.var())} if labels.var() else {}
+        if self.is_absolute and explained:  # as r2 is to the mean, this is to the median
+            usual = np.abs(labels - np.median(labels)).mean()
+            explained["d2_absolute"] = float(1 - misses.mean() / usual)
         return {"rmse": error**0.5, "mae": float(misses.mean())} | explained
 
     def predictions(self, outputs: Tensor) -> dict[str, Any]:

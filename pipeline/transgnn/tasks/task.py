@@ -51,6 +51,10 @@ class NodeTask(Task):
     def metrics(self, outputs: Tensor, labels: np.ndarray) -> dict[str, float]:
         raise NotImplementedError
 
+    def turns(self, labels: np.ndarray) -> np.ndarray:
+        """Return each example's turn in a deal into like groups. Equal turns stay together."""
+        return np.argsort(labels if labels.ndim == 1 else labels.sum(1), kind="stable").argsort()
+
     def counts(self, outputs: Tensor, labels: np.ndarray) -> list[np.ndarray]:
         """Return for each class, if there are any, how often it is hit, predicted and present."""
         return []

@@ -35,6 +35,8 @@ class LossTerm(Protocol):
 def supervised(task: Any, outputs: Outputs, seeds: Seeds) -> Tensor:
     def loss(x: Tensor) -> Tensor:
         read = x[: outputs.labelled] if seeds.index is None else x.index_select(0, seeds.index)
+        if seeds.types is not None:
+            return task.related_loss(read, seeds.labels, seeds.types)
         return task.loss(read, seeds.labels)
 
     losses = torch.stack([loss(x) for made in outputs.layers for x in made])

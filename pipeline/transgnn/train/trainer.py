@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
+from transgnn.config.registry import load
 from transgnn.config.spec import RunSpec
 from transgnn.errors import InputError, RunError
 from transgnn.execution.group import Group
@@ -39,8 +40,6 @@ from transgnn.train.shelf import Shelf
 from transgnn.train.step import TrainStep
 from transgnn.train.validation import Validation, selection_key
 
-FIT_NODES = 2**20  # enough to standardise the encodings
-
 
 class Trainer:
     def __init__(self, spec: RunSpec, seen: Prepared, whole: Prepared, group: Group) -> None:
@@ -56,18 +55,17 @@ class Trainer:
                 ids = IdEmbeddings.zeros(
                     graph.num_nodes, spec.model.hidden, plan.ids, device, group
                 )
-            return Loader(prepared, spec, device, plan, group, ids)
+            return load(self.level.loader)(prepared, spec, device, plan, group, ids)
 
-        self.loader, self.level = loader_for(seen), level_of(spec, graph)
-        self.num_train = self.level.count(Split.TRAIN)
+        self.level = level_of(spec, graph)
+        self.loader, self.num_train = loader_for(seen), self.level.epoch_size
         validated = self.loader if whole == seen else loader_for(whole)
 
         torch.manual_seed(spec.seed)
         self.model = model = Model(spec, seen).to(device)
         self.level.fit(model.task)
         self.validate = Validation(model, validated, group)
-        some = torch.arange(0, graph.num_nodes, -(-graph.num_nodes // FIT_NODES), device=device)
-        values = self.loader.encodings_of(some)
+        values = self.loader.typical_encodings()
         for module in model.modules():
             if isinstance(module, Encodings) and values is not None:
                 module.fit(values)

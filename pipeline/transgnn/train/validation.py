@@ -8,7 +8,6 @@ from transgnn.execution.group import Group
 from transgnn.graph.split import Split
 from transgnn.loader.devices import mixed_precision
 from transgnn.loader.loader import Loader
-from transgnn.loader.seeds import Seeds
 from transgnn.models.model import Model
 from transgnn.tasks.kinds import level_of
 from transgnn.tasks.levels.level import Scores
@@ -50,18 +49,18 @@ class Validation:
         model, loader, group = self.model.eval(), self.loader, self.group
         ways = [model.forward, model.bypassed][: 1 + bool(model.encoder.bypass)]
         exact = loader.graph.facts.num_edges + loader.graph.num_nodes <= EXACT_EDGES
+        exact &= not loader.spec.reads_events
         # Without gradients, three batches take about the memory of one, but for their features.
         batches = 1 if loader.plan.pieces > 1 or loader.plan.host_rows else 3
         size = -(-batches * loader.spec.loader.batch_size // (group.size * loader.plan.pieces))
         size = len(nodes) if exact else size
         asked = torch.from_numpy(nodes).int().to(loader.device)
-        key = torch.zeros((), dtype=torch.int64, device=loader.device)
         outputs = None
         for first in range(0, len(nodes), group.size * size):
             part = slice(first + group.rank * size, first + (group.rank + 1) * size)
             # A worker with no nodes left still asks for one: the others may need its rows.
             own = asked[part]
-            batch = loader.batch(Seeds(own if len(own) else asked[:1], key), exact)
+            batch = loader.batch(self.level.seeds(own if len(own) else asked[:1]), exact)
             batch = loader.ids.attach(batch) if loader.ids else batch
             with mixed_precision(loader.device):
                 made = torch.stack([way(batch)[: len(own)] for way in ways])

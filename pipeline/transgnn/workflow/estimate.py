@@ -47,6 +47,7 @@ FIXED_BYTES = {
     "export": 700 * MIB,
 }
 ID_TABLE_BYTES, INDEX_BYTES = 48, 140  # of scratch for a node; the second at most
+EVENT_BYTES = 170  # in the store and the histories, without features or labels
 STRUCTURAL_WIDTH, COMMUNITY_WIDTH, LANDMARK_BYTES = 128, 32, 32
 
 
@@ -85,7 +86,8 @@ class Estimate:
         needs = self.spec.needs | ({"samples", "hops"} if self.config.export.samples else set())
         stages = {
             self._ingest: True,
-            self._encodings: self.spec.encodings or not self.extent.width,
+            self._encodings: self.spec.encodings
+            or not (self.extent.width or self.spec.reads_events),
             self._search: "samples" in needs,
             self._hops: "hops" in needs,
             self._training: not self.config.trained,
@@ -113,6 +115,7 @@ class Estimate:
         per_edge = 4 * copies + 8 * any(table.weight for table in data.edges)
         per_node = 8 * copies + 13 + extent.id_bytes / 2  # Parquet compresses the ids
         disk = extent.features + self.nodes * per_node + self.edges * per_edge
+        disk += extent.edges * EVENT_BYTES * self.spec.reads_events
         seconds = extent.dense * SECONDS["ingest, a value"]
         seconds += (self.nodes + extent.edges) * SECONDS["ingest, a node or an edge"]
         scratch = 4 * extent.dense + 16 * self.edges + ID_TABLE_BYTES * self.nodes
@@ -197,6 +200,7 @@ def extent_of(store: Artifact, num_train: int) -> Extent:
     nodes, width = facts.num_nodes, facts.num_features
     names = ["feature_indices", "feature_values"] if facts.sparse else ["features"] * bool(width)
     edges = facts.num_edges // (2 - facts.directed) + sum((facts.held_out or {}).values())
+    edges = facts.events.count if facts.events else edges
     features = sum(map(folder.nbytes, names))
     dense = features // 8 if facts.sparse else nodes * width
     found = Extent(nodes, edges, width, dense, features, train_share=num_train / nodes)

@@ -13,7 +13,7 @@ FOLDERS = {
     "predictions": PARTS,
     "samples": PARTS,
     "index": r"index\.json|ids\.parquet|blend\.safetensors|"
-    r"(part|items)-\d+\.faiss|(ptr|indices|test_edges)\.npy",
+    r"(part|items)-\d+\.faiss|(ptr|indices|test_edges|turns)\.npy",
     "npy": r"embeddings\.npy|ids\.csv",
     "word2vec": r"embeddings\.txt",
     EVENTS: r"events\.out\.tfevents\.\d{10}",

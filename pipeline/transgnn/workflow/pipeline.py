@@ -19,6 +19,7 @@ from transgnn.ingest.datasets.stage import as_tables
 from transgnn.ingest.stage import ingest
 from transgnn.monitor.progress import warn
 from transgnn.preprocess.stage import known_labels, preprocess, visible_graph, with_partition
+from transgnn.preprocess.timed import preprocess_events
 from transgnn.storage import audit
 from transgnn.storage.artifact import MANIFEST, Artifact, Facts, build, place
 from transgnn.storage.folder import Folder
@@ -65,6 +66,8 @@ class Pipeline:
 
     def preprocess(self, graph: Graph, *overrides: str) -> Prepared:
         config = load_config(self.config, *overrides) if overrides else self.config
+        if self.spec.reads_events:
+            return preprocess_events(config, self.spec, graph, self.folder.prepared, self.executor)
         return preprocess(config, self.spec, graph, self.folder.prepared, self.executor, self.kept)
 
     @property
@@ -143,7 +146,7 @@ class Pipeline:
     def blend(self) -> Artifact | None:
         """The model beside the simple methods, and blended with them."""
         task, graph, root = self.config.task, self.prepared.graph, self.folder.artifacts
-        if not (path := task.entry.blend) or not (reads := blend_settings(task, self.model)):
+        if not (path := self.config.entry.blend) or not (reads := blend_settings(task, self.model)):
             return None
         outputs = self.outputs
 
@@ -152,7 +155,7 @@ class Pipeline:
             from transgnn.models.model import SavedModel
 
             known = None
-            if task.entry.labels and task.baselines:
+            if task.entry.labels and task.baselines and not self.spec.reads_events:
                 known = self.prepared.parts.get("known") or known_labels(
                     graph, self.config.seed, self.kept, self.folder.prepared, self.executor
                 )
@@ -171,9 +174,12 @@ class Pipeline:
     def infer(self, prepared: Prepared) -> Artifact:
         def make(folder: Folder) -> Facts:
             from transgnn.infer.embed import make_outputs
+            from transgnn.infer.events import make_event_outputs
             from transgnn.models.model import SavedModel
 
             model = SavedModel(self.spec, prepared, self.model.folder)
+            if self.spec.reads_events:
+                return make_event_outputs(model, self.executor, folder)
             return make_outputs(model, self.executor, folder)
 
         reads = {"model": self.model.fingerprint, "edges": prepared.graph.facts.digests["edges"]}

@@ -25,7 +25,7 @@ class Prediction(Pipeline):
                 f"calibration or a blend. `transgnn evaluate {config.trained}` chooses those."
             )
             config = load_config(config, "task={baselines: false, blend: false, calibrate: false}")
-        if not config.task.entry.bipartite:
+        if not config.task.entry.bipartite or config.task.repeats:
             return config
         if (length := run.item_length()) is None:
             warn(

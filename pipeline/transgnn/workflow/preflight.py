@@ -91,6 +91,7 @@ def _check_inputs(config: Config, on_cluster: bool) -> None:
     data, of_nodes = config.data, ("path", "feature_files")
     named = [(f"data.nodes.{key}", getattr(x, key)) for x in data.nodes for key in of_nodes]
     named += [(f"data.edges.{key}", getattr(x, key)) for x in data.edges for key in PARTS]
+    named += [("data.labels.path", data.labels.path)]
     named += [("data.path", [data.path])] if data.path and not data.dataset else []
     for key, path in ((key, path) for key, paths in named for path in paths):
         if "://" in path:

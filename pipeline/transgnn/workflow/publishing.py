@@ -64,6 +64,7 @@ def _metrics(run: Pipeline) -> dict[str, Any]:
         samples["exact_hops"] = parts["hops"].facts["exact"]
     made = {part.folder: part.seconds for part in (*parts.values(), *run.seen.parts.values())}
     found, search = dict(run.outputs.facts), parts.get("search", parts.get("samples"))
+    found.pop("read", None)
     ran = {
         "search": search and search.facts.get("path"),
         "train": facts.get("path"),

@@ -16,8 +16,7 @@ from transgnn.config.schema import Config
 from transgnn.config.section import dump
 from transgnn.defaults.resolve import spec_of
 from transgnn.errors import InputError
-from transgnn.graph.store import GraphFacts
-from transgnn.ingest.edges.structure import REVERSED
+from transgnn.graph.store import REVERSED, GraphFacts
 from transgnn.monitor.progress import warn
 from transgnn.preprocess.stage import fingerprints
 from transgnn.storage.artifact import Artifact, find, place, read_manifest
@@ -52,6 +51,8 @@ class Trained(NamedTuple):
         reads, root = blend_settings(self.config.task, self.model), Folder(self.config.output)
         if not reads:
             return None
+        if exact := find(place(root / "artifacts", "blend", reads)):
+            return exact
         # What validation chose does not depend on the free settings, which may have been edited.
         for name in (x for x in (root / "artifacts").names() if x.startswith("blend-")):
             found = find(root / "artifacts" / name)

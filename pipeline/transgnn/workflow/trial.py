@@ -25,7 +25,7 @@ OF_SAMPLES, OF_FEATURES = (
 def trial_of(config: Config, facts: GraphFacts) -> str | None:
     """The samples have none where the user asks for them, or their search costs no more."""
     model, entry = config.model, config.task.entry
-    if not facts.num_features or entry.bipartite:
+    if not facts.num_features or entry.bipartite or facts.events:
         return None
     if entry.level == LINKS:
         return OF_FEATURES if model.id_embeddings == "auto" else None

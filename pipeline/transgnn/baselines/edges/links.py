@@ -16,7 +16,9 @@ from transgnn.storage.artifact import Facts
 from transgnn.storage.folder import Folder
 from transgnn.storage.spread import spread
 from transgnn.tasks.edges import some_of
-from transgnn.tasks.link import MAX_EDGES, cosines, link_metrics, link_pairs
+from transgnn.tasks.link import MAX_EDGES, Link, link_metrics, link_pairs
+from transgnn.tasks.relations import MAX_PAIRS
+from transgnn.tasks.triples import Triples
 
 WEIGHED_EDGES = 2**12
 Scores = dict[str, ndarray]  # by method: of an edge, and then of its negatives
@@ -39,7 +41,13 @@ def _blend(job: Job) -> Facts:
 
     found: Facts = {"chosen": chosen, "baselines": {x: measured(ways[x]) for x in ways}}
     if chosen["shares"]:
-        found |= measured(chosen["weights"]) | {"blend": chosen["shares"]}
+        blended = measured(chosen["weights"])  # the filtered ranks stay the model's own
+        found |= {part: job.outputs.facts[part] | x for part, x in blended.items()}
+        found["blend"] = chosen["shares"]
+    if job.saved.spec.task.score != "cosine":
+        known = Triples(job.saved.prepared.graph)
+        for name, own in found["baselines"][POPULARITY].items():
+            own |= known.filtered(known.held_out(Split[name.upper()], MAX_PAIRS), known.popularity)
     if best := best_baseline(found["baselines"], "roc_auc"):
         name, part = best
         ours, theirs = (job.outputs.facts | found)[part], found["baselines"][name][part]
@@ -56,8 +64,10 @@ def _scores(job: Job, part: Split) -> Scores:
     sources, targets = pairs[:, 0], pairs[:, 1:]
     starts, stops = graph.incoming.bounds(targets.ravel())
     shared = common_neighbours(graph.outgoing, graph.incoming, sources, targets, by_rarity=True)
+    task, x = job.saved.load().task, tensor_of(spread(job.outputs.folder, "x"))
+    assert isinstance(task, Link)
     return {
-        NETWORK: cosines(tensor_of(spread(job.outputs.folder, "x")), tensor_of(pairs)),
+        NETWORK: task.scores(graph, x, tensor_of(pairs)),
         ADAMIC_ADAR: np.log1p(shared),
         POPULARITY: np.log1p(stops - starts, dtype=np.float32).reshape(targets.shape),
     }

@@ -22,13 +22,15 @@ CHUNK = 2**16
 class Blended:
     embeddings: Folder
     folder: Folder | None = None  # of the blend, which has the array `outputs` if it needs one
-    applied: Facts | None = None  # its `pool` and `offsets`
+    applied: Facts | None = None  # its `offsets`, and its `pool` unless that array has all
 
     @staticmethod
     def of(embeddings: Folder, blend: Artifact | None) -> "Blended":
         return Blended(embeddings, *((blend.folder, blend.facts["applied"]) if blend else ()))
 
     def network(self, model: Model, nodes: ndarray) -> ndarray:
+        if model.task.facts.events:  # whose head reads more than the embeddings
+            return spread(self.embeddings, "outputs")[nodes]
         x, chunks = spread(self.embeddings, "x"), ranges(range(len(nodes)), CHUNK) or [range(0)]
         return np.concatenate([model.outputs(x[nodes[at]]).numpy() for at in chunks])
 
@@ -37,6 +39,6 @@ class Blended:
         model.node_task.offsets = torch.tensor(self.applied["offsets"]) if self.applied else 0.0
         if not (self.applied and self.folder):
             return torch.from_numpy(self.network(model, nodes))
-        if len((pool := Pool(**self.applied["pool"])).weights) > 1:
+        if "pool" not in self.applied or len((pool := Pool(**self.applied["pool"])).weights) > 1:
             return torch.from_numpy(spread(self.folder, "outputs")[nodes])
         return torch.from_numpy(pool({NETWORK: self.network(model, nodes)}))

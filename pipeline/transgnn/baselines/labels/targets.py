@@ -9,6 +9,7 @@ from scipy import special
 from transgnn.config.spec import TaskSpec
 from transgnn.graph.split import is_labelled
 from transgnn.graph.store import GraphFacts
+from transgnn.tasks.regression import SMOOTH
 
 LEAST = 1e-4  # of the chances that a method may give
 
@@ -25,13 +26,14 @@ class Targets:
     log_scale: bool = False
     mean: float = 0.0
     spread: float = 1.0
+    is_absolute: bool = False  # a number's median is wanted
 
     @staticmethod
     def of(task: TaskSpec, facts: GraphFacts, labels: ndarray) -> "Targets":
         if task.entry.labels == "number":
             values = np.log1p(labels) if task.log_scale else labels
             scale = float(values.mean()), float(values.std()) or 1.0
-            return Targets("number", [0.0], task.log_scale, *scale)
+            return Targets("number", [0.0], task.log_scale, *scale, task.monitor == "mae")
         counts = (
             labels.sum(0) if labels.ndim == 2 else np.bincount(labels, None, len(facts.classes))
         )
@@ -66,6 +68,11 @@ class Targets:
 
     def misfit(self, outputs: ndarray, rows: ndarray) -> tuple[float, ndarray]:
         """Return the negative log likelihood of all `rows`, and its gradient."""
+        if self.is_absolute:  # with the scale that suits the misses best
+            misses = np.sqrt(np.square(outputs - rows) + SMOOTH**2)
+            return len(rows) * float(np.log(misses.mean())), (
+                outputs - rows
+            ) / misses / misses.mean()
         if self.kind == "number":  # with the variance that suits the misses best
             variance = np.square(outputs - rows).mean() + 1e-12
             return len(rows) * float(np.log(variance)) / 2, (outputs - rows) / variance

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from transgnn.graph.events import EventFacts
 from transgnn.graph.features import SparseFeatures
-from transgnn.graph.split import is_labelled
-from transgnn.graph.store import Graph
+from transgnn.graph.split import Split, is_labelled
+from transgnn.graph.store import Graph, GraphFacts
 from transgnn.ingest.columns.choice import transform_class
 from transgnn.ingest.columns.dense import spans
 
@@ -17,7 +18,15 @@ SURE = 0.97  # of the agreement that chance leaves to be gained
 def leaking_columns(graph: Graph) -> list[str]:
     """Return the columns from which alone the label follows."""
     graph = graph.by_rows
-    facts, nodes = graph.facts, _labelled(graph)
+    facts: GraphFacts | EventFacts = graph.facts
+    features, given = graph.features, graph.labels
+    if not (events := graph.facts.events):
+        nodes = _labelled(graph)
+    elif events.ends == 2 and events.columns and events.labels:
+        facts, features, given = events, graph.events.features, graph.events.of_examples("labels")
+        nodes = graph.events.examples(Split.TRAIN).items
+    else:
+        return []
     count = (
         MAX_NODES
         if facts.sparse
@@ -26,7 +35,7 @@ def leaking_columns(graph: Graph) -> list[str]:
     nodes = np.random.default_rng(0).permutation(nodes)[:count]
     if len(nodes) < MIN_NODES:
         return []
-    x, labels = graph.features[nodes], graph.labels[nodes]
+    x, labels = features[nodes], given[nodes]
     if isinstance(x, SparseFeatures):
         from scipy import sparse
 
@@ -42,7 +51,7 @@ def leaking_columns(graph: Graph) -> list[str]:
         elif kind.is_ordered:
             keys = x[:, place.start : place.start + 1] @ np.ones(1)
             leaks = _decides(keys, classes, len(nodes), exact=False)
-            if labels.dtype.kind == "f" and np.ptp(keys) and np.ptp(labels):
+            if labels.dtype.kind == "f" and labels.ndim == 1 and np.ptp(keys) and np.ptp(labels):
                 leaks |= abs(rank_correlation(keys, labels)) > 0.99
         else:
             continue

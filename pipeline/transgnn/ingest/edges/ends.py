@@ -111,7 +111,7 @@ class Ends:
     ) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Return the nodes at both ends, and mark the rows for which they are known."""
         found, kept = {}, np.ones(len(cells["source"].places), bool)
-        for end in ENDS:
+        for end in filter(cells.get, ENDS):
             found[end] = self._find(end, cells, kept, faults, misses)
             kept &= found[end] >= 0
         return found, kept

@@ -99,7 +99,11 @@ def open_edges(files: dict[File, Split], edges: Edges) -> EdgeFiles:
 
 
 def _named(edges: Edges) -> dict[str, str]:
-    return {role: name for role in ROLES if (name := getattr(edges, role))}
+    """Return the columns of the roles, and those that can therefore be no ends."""
+    named = {role: name for role in ROLES if (name := getattr(edges, role))}
+    for key, names in (("label", edges.label or []), ("features", edges.features or [])):
+        named |= {key + f".{at}" * (len(names) > 1): x for at, x in enumerate(names, 1)}
+    return named
 
 
 def gephi_directions(table: Table) -> set[str]:
@@ -115,6 +119,8 @@ def _by_convention(table: Table, edges: Edges) -> Edges:
     found = {role: column_for(role, table.names) for role in (*ENDS, "type_column")}
     if gephi_directions(table) or isinstance(table, JsonTable):  # whose keys have no order
         found |= {end: end for end in ENDS if matches(table, end)}
+    if (edges.label or edges.features) and all(matches(table, end) for end in ENDS):
+        found |= {end: end for end in ENDS if not (edges.source or edges.target)}
     if isinstance(table, ParquetTable) and not (edges.source or edges.target or found["source"]):
         found |= table.index.ends([getattr(edges, role) for role in ROLES])
     if gephi_directions(table) and matches(table, "weight"):
@@ -199,7 +205,7 @@ def _free(table: Table, found: dict[str, int], missing: int) -> list[int]:
 
 
 def _positions(table: Table, roles: list[str], named: dict[str, str], header: bool) -> list[int]:
-    found, missing = _located(table, named, header), len(roles) - len(named)
+    found, missing = _located(table, named, header), len(set(roles) - set(named))
     free = _free(table, found, missing)
     if len(free) < missing and found:
         role, at = next(iter(found.items()))
@@ -213,7 +219,6 @@ def _positions(table: Table, roles: list[str], named: dict[str, str], header: bo
             "source and a target.\nSeparate them by a comma, semicolon, tab, bar or space."
         )
     positions = [found[role] if role in found else free.pop(0) for role in roles]
-    check_distinct(
-        table, [(f"data.edges.{role}", at) for role, at in zip(roles, positions, strict=True)]
-    )
+    taken = dict(zip(roles, positions, strict=True)) | found
+    check_distinct(table, [(f"data.edges.{role}", at) for role, at in taken.items()])
     return positions

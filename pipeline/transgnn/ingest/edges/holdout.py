@@ -29,6 +29,11 @@ LATEST = 2**21  # pairs, before those that are held out
 HELD = (Split.VAL, Split.TEST)
 
 
+def holds_out(config: Config) -> bool:
+    """Whether the adjacency lacks some edges. Events are split by their rows instead."""
+    return not (config.entry.labels or config.entry.level.events)
+
+
 def shares(config: Config) -> tuple[float, float]:
     """Return the shares of the training edges that may be drawn for val and for test."""
     task = config.task

@@ -116,7 +116,7 @@ def _read(ends: Ends, seen: IdIndex | None, folder: Folder, piece: Piece) -> _Fo
             spill()
 
     for cells in ends.batches(piece):
-        for end in (ends.read(name, cells, Faults()) for name in ENDS):
+        for end in (ends.read(name, cells, Faults()) for name in ENDS if name in cells):
             anywhere = [(kind, slice(None)) for kind in nodes.tables]
             for kind, rows in anywhere if end.groups is None else end.groups:
                 if nodes.spellings.get(kind) == FLOATS and are_plain(end.of(rows)).true_count:

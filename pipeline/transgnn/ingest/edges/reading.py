@@ -1,5 +1,6 @@
 """Read the edge tables. They may add nodes, so this is also where the nodes get their numbers."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -44,8 +45,13 @@ def open_edge_tables(config: Config) -> list[EdgeFiles]:
     return [replace(x, settings=x.settings.model_copy(update=named[0])) for x in tables]
 
 
-def read_edges(config: Config, tables: list[EdgeFiles], census: Census) -> Records:
-    """All nodes are found before any edge is read, but each table speaks in its turn."""
+def read_edges(
+    config: Config, tables: list[EdgeFiles], census: Census, add_others: Callable[[], None]
+) -> Records:
+    """All nodes are found before any edge is read, but each table speaks in its turn.
+
+    `add_others` adds those that only another table names.
+    """
     types, records = census.types, Records(tables, census.workers)
     for name in filter(None, (getattr(x.settings, f"{end}_type") for x in tables for end in ENDS)):
         types.number(name)
@@ -58,6 +64,8 @@ def read_edges(config: Config, tables: list[EdgeFiles], census: Census) -> Recor
         known.append(types.copy())
         if plans[-1].error and not is_collecting():
             break
+    else:
+        add_others()
     census.number()
     for plan, then in zip(plans, known, strict=True):
         with attempt():
@@ -101,6 +109,8 @@ def _mention(files: EdgeFiles, config: Config) -> None:
         remark()
     if any(isinstance(table, ListsTable) for table in tables.tables):
         say(f"{tables}: each line is read as a source and its targets")
+    if config.entry.level.events:
+        return
     if "weight" not in files.roles and matches(first, "weight"):
         say(f"{tables}: the weights are not read, unless you set data.edges.weight=weight")
     if "directed" in gephi_directions(first) and not config.data.directed:

@@ -34,6 +34,7 @@ class Read:
     """What some rows of one table gave. Edge types are numbered as they are met."""
 
     values: Values
+    ends: Ends | None = None  # of a whole table
     chunks: list[Chunk] = field(default_factory=list)
     types: list[str] = field(default_factory=list)
     faults: Faults = field(default_factory=Faults)
@@ -71,7 +72,7 @@ class Records:
         reading = _Reading(str(tables), ends, values, files.parts, self.fields)
         work = partial(reading.read, folder / str(self._turn))
         faults, misses = Faults(tables.place), Misses(Faults(tables.place), Faults(tables.place))
-        whole = Read(values.for_a_task(), faults=faults, misses=misses)
+        whole = Read(values.for_a_task(), ends, faults=faults, misses=misses)
         for piece in read_pieces(self.workers, "reading edges", work, tables):
             numbers = _numbered(self.types, pa.array(piece.types, pa.string()), str(tables))
             for chunk in piece.chunks:
@@ -156,7 +157,7 @@ class _Reading:
         edges["part"][:] = self.parts[places[0] >> ROW_BITS]
         if "split" in cells:
             edges["part"][:] = np.maximum(read_split(cells["split"], faults), edges["part"])
-        edges["type"][:] = _numbered(types, self._type_names(cells, faults), self.name)
+        edges["type"][:] = _numbered(types, type_names(ends, cells, faults), self.name)
         nodes, kept = ends.find(cells, faults, found.misses)
         edges |= nodes
         if "time" in cells:
@@ -173,12 +174,14 @@ class _Reading:
             values.note_heaviest(edges, places[kept])
         return edges
 
-    def _type_names(self, cells: dict[str, Cells], faults: Faults) -> pa.Array:
-        if "type_column" in cells:
-            return read_types(cells["type_column"], faults)
-        settings = self.ends.settings
-        ends = [name for name in (settings.source_type, settings.target_type) if name]
-        return pa.array([settings.type or " to ".join(ends) or "edge"])
+
+def type_names(ends: Ends, cells: dict[str, Cells], faults: Faults) -> pa.Array:
+    """Return each edge's, or one for all."""
+    if "type_column" in cells:
+        return read_types(cells["type_column"], faults)
+    settings = ends.settings
+    named = [name for name in (settings.source_type, settings.target_type) if name]
+    return pa.array([settings.type or " to ".join(named) or "edge"])
 
 
 def _numbered(types: StringIndex, names: pa.Array, table: str) -> np.ndarray:

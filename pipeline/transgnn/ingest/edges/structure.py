@@ -8,11 +8,11 @@ import numpy as np
 from transgnn.config.schema import Config
 from transgnn.errors import InputError
 from transgnn.graph.split import Split
-from transgnn.graph.store import GraphFacts
+from transgnn.graph.store import REVERSED, GraphFacts
 from transgnn.ingest.digests import digests_of
 from transgnn.ingest.edges.adjacency import Adjacencies
 from transgnn.ingest.edges.chunks import Chunk, Columns, where
-from transgnn.ingest.edges.holdout import PARTED, hold_out
+from transgnn.ingest.edges.holdout import PARTED, hold_out, holds_out
 from transgnn.ingest.edges.records import CHUNKS, Records
 from transgnn.ingest.edges.weights import heaviest, mean_weights, relative
 from transgnn.ingest.read.cells import counted, listed
@@ -20,8 +20,6 @@ from transgnn.ingest.read.layout import fold, spellings
 from transgnn.monitor.progress import say, warn
 from transgnn.storage.artifact import Facts
 from transgnn.storage.folder import Folder
-
-REVERSED = " (reversed)"
 
 
 @dataclass(frozen=True)
@@ -45,10 +43,7 @@ def write_structure(
 ) -> Facts:
     """Return the facts about the edges. Their digests include that of the ids."""
     data, workers, chunks, count = config.data, records.workers, records.chunks, records.count
-    met = records.types.strings().to_pylist()
-    names = _type_names(met, trained)
-    folded = {fold(name): at for at, name in enumerate(names)}
-    codes = np.array([folded.get(fold(name), 0) for name in met], np.int16)
+    names, codes = edge_types(records, trained)
     is_weighted = "weight" in records.fields
     if trained and is_weighted != bool(trained.mean_weights):
         raise InputError(
@@ -58,7 +53,7 @@ def write_structure(
     means, limits = np.ones(len(names)), np.full(len(names), np.inf)
 
     held_out, training = None, _Reader(codes, count)
-    if not config.task.entry.labels:
+    if holds_out(config):
         chunks, held_out = hold_out(records, config, num_nodes, folder)
         training = replace(training, only_training=True)
     if is_weighted:
@@ -84,10 +79,11 @@ def write_structure(
         hashed |= {"all_edges": ["all_ptr", "all_indices"], "labels": ["val_edges", "test_edges"]}
     workers.scratch.remove(PARTED if held_out else CHUNKS)
     kept = entries // (2 - data.one_way)
-    if repeats := count - kept:
+    repeats, loops, merges = count - kept, records.loops, not config.entry.level.events
+    if repeats and merges:
         reverses = "" if data.one_way else " (an edge and its reverse are one)"
         say(f"merged {counted(repeats, 'repeated edge')}{reverses}")
-    if loops := records.loops:
+    if loops and merges:
         say(f"dropped {counted(loops, 'self-loop')}")
     if not kept:
         warn("the input holds no edge between two nodes, so each node stands alone")
@@ -102,6 +98,13 @@ def write_structure(
         "repeated_edges": repeats,
         "self_loops": loops,
     }
+
+
+def edge_types(records: Records, trained: GraphFacts | None) -> tuple[list[str], np.ndarray]:
+    """Return their names, and the place among those of each type as it was met."""
+    names = _type_names(met := records.types.strings().to_pylist(), trained)
+    folded = {fold(name): at for at, name in enumerate(names)}
+    return names, np.array([folded.get(fold(name), 0) for name in met], np.int16)
 
 
 def _type_names(met: list[str], trained: GraphFacts | None) -> list[str]:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from transgnn.config.data import Edges
+from transgnn.config.data import Table as Settings
 from transgnn.ingest.columns.dates import Calendar, is_time, read_times, split_nanoseconds
 from transgnn.ingest.columns.numbers import LARGEST, is_numeric, read_numbers
 from transgnn.ingest.columns.stats import ColumnStats, find_notation
@@ -16,7 +16,7 @@ from transgnn.ingest.edges.chunks import Columns
 from transgnn.ingest.edges.ends import afresh
 from transgnn.ingest.edges.files import EdgeFiles
 from transgnn.ingest.edges.weights import rounded
-from transgnn.ingest.read.cells import Cells, Faults, fault
+from transgnn.ingest.read.cells import Cells, Faults, fault, mask
 from transgnn.ingest.read.parquet import ParquetTable
 from transgnn.ingest.read.pieces import Piece, read_pieces
 from transgnn.ingest.read.tables import Table
@@ -28,7 +28,7 @@ LARGEST_WEIGHT = 1e290  # so that their sum is finite
 
 @dataclass
 class Values:
-    settings: Edges
+    settings: Settings
     stats: dict[str, ColumnStats]  # for the roles that the table has
     has_dates: bool = False
     units: set[int] = field(default_factory=set)  # those that the times look like
@@ -100,6 +100,14 @@ class Values:
         if faults.counts.total() == noted:
             faults.note(cells, np.isnan(times) & kept, "which is not a time", cure)
         return times, ticks
+
+    def given_times(self, cells: Cells, faults: Faults) -> np.ndarray:
+        """Like `times`, but with NaN for an empty cell."""
+        is_given = ~mask(cells.values.is_null(nan_is_null=True))
+        times = np.full(len(is_given), np.nan)
+        if is_given.any():
+            times[is_given] = self.times(cells.where(is_given), faults, is_given[is_given])[0]
+        return times
 
     def _numbers(
         self, role: str, cells: Cells, faults: Faults, cure: str, largest: float

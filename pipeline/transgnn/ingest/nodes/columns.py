@@ -40,7 +40,7 @@ MAX_MISSING = 8  # columns that are reported, each after a search for its like
 @dataclass(frozen=True)
 class NodeColumns:
     tables: Tables  # the columns of `roles`, then those that may be features
-    roles: list[str]  # "id", then any of "label", and "split" or the masks
+    roles: list[str]  # "id", then any of "label", "time", and "split" or the masks
     types: Tables | None = None  # the column of types
     kinds: dict[str, str] = field(default_factory=dict)  # that the user gave, by column
     unused_labels: list[str] = field(default_factory=list)  # left out, for their names
@@ -69,6 +69,8 @@ def node_columns(
         with attempt():
             if not config.trained or is_position(name) or matches(first, name):
                 roles[role] = locate(first, name, f"data.nodes.{role}")
+    if nodes.time:
+        roles["time"] = locate(first, nodes.time, "data.nodes.time")
     if config.task.entry.labels and "label" in roles and (masks := find_masks(first, nodes)):
         roles.pop("split", None)
         roles |= masks
@@ -107,7 +109,7 @@ def node_columns(
         if at != ABSENT
     ]
     if not config.task.entry.labels:
-        roles = {"id": roles["id"]}
+        roles = {role: roles[role] for role in ("id", "time") if role in roles}
     settings = [(f"data.nodes.{role}", at) for role, at in roles.items()]
     check_distinct(first, settings + [("data.nodes.features", at) for at in features])
 
@@ -143,7 +145,7 @@ def missing_label(columns: list[NodeColumns]) -> InputError:
 
 
 def _open(files: list[File], nodes: Nodes, config: Config) -> list[Table]:
-    given = (nodes.id, nodes.label, nodes.split, nodes.type_column)
+    given = (nodes.id, nodes.label, nodes.split, nodes.type_column, nodes.time)
     named = own_columns(files[0], filter(None, given))
     # A label that a trained model's input lacks must not decide which line is the header.
     expected = [x for x in named if not is_position(x) and (x == nodes.id or not config.trained)]
@@ -182,7 +184,7 @@ def _id_column(table: Table, nodes: Nodes) -> int:
     """The first column has the ids, unless it has another role or the columns have no order."""
     name, others = (
         nodes.id or column_for("id", table.names),
-        [nodes.label, nodes.split, *(nodes.features or [])],
+        [nodes.label, nodes.split, nodes.time, *(nodes.features or [])],
     )
     if not name and isinstance(table, ParquetTable):
         name = table.index.ids([nodes.type_column, *others])

@@ -32,7 +32,7 @@ def find_masks(table: Table, nodes: Nodes) -> dict[str, int]:
 
 def read_masks(columns: dict[str, Cells], faults: Faults) -> np.ndarray:
     """`columns` are by role."""
-    split = np.full(len(columns["id"].places), Split.NONE, np.int8)
+    split = np.full(len(columns["train_mask"].places), Split.NONE, np.int8)
     for role in filter(columns.get, MASKS):
         cells = columns[role].trimmed()
         text = pc.utf8_lower(as_text(cells, "a mask")).fill_null("")

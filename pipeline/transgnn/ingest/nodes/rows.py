@@ -17,7 +17,7 @@ from transgnn.ingest.columns.stats import ColumnStats
 from transgnn.ingest.nodes.columns import NodeColumns
 from transgnn.ingest.nodes.ids import check_count, common_type, read_ids
 from transgnn.ingest.nodes.lots import Keeper, Lot
-from transgnn.ingest.nodes.masks import read_masks
+from transgnn.ingest.nodes.masks import MASKS, read_masks
 from transgnn.ingest.nodes.spills import Spill
 from transgnn.ingest.read.amounts import Amounts, read_amounts
 from transgnn.ingest.read.cells import Cells, Faults, as_text, mask
@@ -116,9 +116,13 @@ def _survey(
     others = dict(rows.stats)
     if amounts:
         _count_amounts(amounts, list(map(others.pop, amounts.columns)))
-    keeper = Keeper(folder, piece, [LABEL] * has_label, list(others), as_cells, amounts, rows.lots)
+    kept = [at for at, role in enumerate(roles) if role not in ("id", "split", *MASKS)]
+    keeper = Keeper(folder, piece, kept, list(others), as_cells, amounts, rows.lots)
     for batch in batches:
-        (ids, id_type), places, split = read_ids(batch[0], rows.faults), batch[0].places, None
+        places, split = batch[0].places, None
+        # A table of events has no key: its rows are numbered instead.
+        key = batch[0] if "id" in roles else replace(batch[0], values=pa.repeat("-", len(places)))
+        ids, id_type = read_ids(key, rows.faults)
         rows.id_types.add(id_type)
         rows.lost += ids.null_count
         if ids.null_count:  # `check` goes on, and these must not look like one repeated id

@@ -4,6 +4,7 @@ from transgnn.config.schema import Config
 from transgnn.errors import InputError
 from transgnn.graph.columns import TYPE
 from transgnn.graph.store import GraphFacts
+from transgnn.ingest.columns.moments import Seen
 from transgnn.ingest.columns.writing import TableFeatures, all_columns, is_sparse, write_features
 from transgnn.ingest.digests import digests_of
 from transgnn.ingest.nodes.labels import Labels
@@ -24,14 +25,16 @@ def write_nodes(
     sentences: Folder | None,
     folder: Folder,
     workers: Workers,
+    seen: Seen | None = None,
 ) -> Facts:
-    """Return the facts about the nodes, or none if there are problems.
+    """Return the facts about the nodes, or none if there are problems. A fit reads those `seen`.
 
     The tables' rows, with their ids, are then gone from scratch.
     """
     roles = [arrange_roles(workers, placed, labels) for placed in order.tables]
     arrays, labelled_types = write_labels(config, labels, order, roles, trained, folder, workers)
-    seen, trained_nodes = seen_nodes(config, folder, workers), (trained or order).num_nodes
+    seen = seen or seen_nodes(config, folder, workers)
+    trained_nodes = (trained or order).num_nodes
     parts = []
     for placed, own in zip(order.tables, roles, strict=True):
         notation = placed.table.notation()

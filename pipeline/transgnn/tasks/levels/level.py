@@ -3,6 +3,7 @@
 from collections.abc import Sized
 from typing import Any, Protocol
 
+import torch
 from numpy import ndarray
 from torch import Tensor, nn
 
@@ -41,12 +42,21 @@ class Predictor(Protocol):
 class Level:
     unit: str  # what users call an example
     to_validate: str  # the cure where there is none for validation
+    loader = ".loader.loader:Loader"
 
     def __init__(self, spec: RunSpec, graph: Graph) -> None:
         self.spec, self.graph = spec, graph.by_rows
 
     def count(self, part: Split) -> int:
         return self.graph.count(part, self.spec.seed)
+
+    @property
+    def epoch_size(self) -> int:
+        return self.count(Split.TRAIN)
+
+    def seeds(self, items: Tensor) -> Seeds:
+        """Return those for examples that are only scored, whose draws are always the same."""
+        return Seeds(items, torch.zeros((), dtype=torch.int64, device=items.device))
 
     def fit(self, task: Any) -> None:
         """Let the task adapt to the training examples."""

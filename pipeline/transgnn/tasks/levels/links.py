@@ -61,6 +61,8 @@ class EdgeEpoch:
         self.negatives = min(spec.task.negatives, len(self.items))
         self.stored = int(graph.outgoing.ptr[users.stop])  # the places that an edge is drawn from
         self.edges = loader.tensors.outgoing
+        self.hard = int(spec.task.hard_negatives * self.negatives)
+        self.is_typed = spec.task.score != "cosine"
         steps = -(-count // spec.loader.batch_size)
         keys = np.random.default_rng([spec.seed, number]).integers(2**32, size=(steps, 3))
         self.keys = torch.from_numpy(keys[:, :2].copy()).to(loader.tensors.device)
@@ -76,14 +78,23 @@ class EdgeEpoch:
         (loader_key, key), edges, device = inputs[0], self.edges, self.loader.device
         numbers = _numbers(key, self.size + self.negatives + 1)
         places = (numbers[: self.size] % self.stored).sort().values
-        sources = places_after(edges.ptr, places).int() - 1
-        targets, pool = edges.indices[places], self._pool(numbers[self.size :])
+        # The types lie beside the incoming edges, whose rows are the targets'.
+        lists = self.loader.tensors.neighbours if self.is_typed else edges
+        ends = places_after(lists.ptr, places).int() - 1, lists.indices[places]
+        sources, targets = ends[::-1] if self.is_typed else ends
+        pool = self._pool(numbers[self.size :])
+        pool = self._with_hard(pool, targets, mix(key)) if self.hard else pool
         # Every worker excludes the whole batch, both ways, so that their number changes no message.
         exclude = (
             torch.cat([pair_keys(sources, targets), pair_keys(targets, sources)]).sort().values
         )
         own = slice(self.group.rank, None, self.group.size)
         sources, targets = sources[own], targets[own]
+        types = (
+            self.loader.tensors.one_type(places, numbers[: self.size] >> 32)
+            if self.is_typed
+            else None
+        )
         nodes = torch.cat([sources, targets, pool])
         if self.loader.is_resident:  # repeats stay, and so does the shape
             index = torch.arange(len(nodes), device=device)
@@ -96,7 +107,23 @@ class EdgeEpoch:
             weights=torch.full((len(sources),), 1 / self.size, device=device),
             index=index.to(device),
             exclude=exclude,
+            types=None if types is None else types[own].to(device),
         )
+
+    def _with_hard(self, pool: Tensor, targets: Tensor, key: Tensor) -> Tensor:
+        """Replace some by neighbours of the step's targets; among items, by theirs in turn."""
+        numbers, places = (
+            _numbers(key, 3 * self.hard).view(3, -1),
+            torch.arange(self.hard, device=pool.device),
+        )
+        nodes = targets[numbers[0] % len(targets)]
+        for chances in numbers[1 : 2 + self.loader.graph.facts.bipartite]:
+            starts, stops = self.edges.bounds(nodes)
+            at = (starts + chances % (stops - starts).clamp(min=1)).clamp(
+                max=len(self.edges.indices) - 1
+            )
+            nodes = torch.where(stops > starts, self.edges.indices[at], nodes)
+        return pool.index_copy(0, places * len(pool) // self.hard, nodes).sort().values
 
     def _pool(self, numbers: Tensor) -> Tensor:
         """Return sorted negatives: one from each equal slice of the items, so that none repeats.

@@ -13,7 +13,7 @@ from transgnn.graph.examples import Examples
 from transgnn.graph.split import Split
 from transgnn.loader.loader import Loader
 from transgnn.loader.seeds import Seeds
-from transgnn.tasks.levels.level import Level, Predictor, Scores
+from transgnn.tasks.levels.level import Epoch, Level, Predictor, Scores
 from transgnn.tasks.task import NodeTask
 
 MIN_VALIDATED = 5000  # if there are as many; beyond it, no more than there are to train
@@ -35,7 +35,10 @@ class Nodes(Level):
 
     @cached_property
     def _validated(self) -> Examples:
-        held_out = self.examples(Split.VAL)
+        return self.validated(self.examples(Split.VAL))
+
+    def validated(self, held_out: Examples) -> Examples:
+        """Return those that score each epoch."""
         order = np.random.default_rng(self.spec.seed).permutation(len(held_out))
         return held_out[order[: max(self.count(Split.TRAIN), MIN_VALIDATED)]]
 
@@ -45,7 +48,7 @@ class Nodes(Level):
     def head(self, task: NodeTask) -> nn.Module:
         return nn.Linear(self.spec.model.hidden, task.outputs)
 
-    def epoch(self, loader: Loader, number: int, group: Group) -> "NodeEpoch":
+    def epoch(self, loader: Loader, number: int, group: Group) -> Epoch:
         nodes, labels = self._trained.items, self.graph.labels
         return plan_epoch(self.spec, number, nodes, labels, group, loader.device)
 
