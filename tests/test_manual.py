@@ -17,7 +17,7 @@ from transgnn.workflow import pipeline
 
 pytestmark = pytest.mark.slow
 ROOT, COUNT = Path(__file__).parents[1], 120
-HAVE_OWN_TESTS = ("tutorial", "extending")
+HAVE_OWN_TESTS = ("tutorial", "churn", "extending")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [page for page in PAGES if page.stem not in HAVE_OWN_TESTS]
 # Only the arguments of these are checked here. tests/jobs and tests/cluster run them.
@@ -63,6 +63,8 @@ def write_files():
     }
     for name, table in tables.items():
         table.to_csv(f"{name}.csv", index=False)
+    transgnn.example("shop", nodes=40, database=True)
+    Path("shop/shop.sqlite").rename("shop.sqlite")
     Path("links").mkdir()
     links.to_parquet("links/part-0.parquet")
     pages.to_json("pages.jsonl", orient="records", lines=True)

@@ -42,6 +42,7 @@ def vectors(run):
     "events",
     "forecast",
     "relations",
+    "database",
 )
 def test_a_stored_run_is_up_to_date_and_its_model_gives_its_embeddings(stored, name, tmp_path):
     run = stored / name

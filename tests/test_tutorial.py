@@ -1,5 +1,6 @@
-"""Run the tutorial's commands in a shell, and compare what they print with what the page shows."""
+"""Run the tutorials' commands in a shell, and compare what they print with what the page shows."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -9,7 +10,8 @@ import pytest
 from cluster.processes import BIN, run
 from cluster.ray_cluster import ray_cluster
 
-PAGE = (Path(__file__).parents[1] / "docs" / "tutorial.md").read_text()
+DOCS = Path(__file__).parents[1] / "docs"
+PAGE = (DOCS / "tutorial.md").read_text()
 ON_ONE_MACHINE, ON_A_CLUSTER = re.split(r"\n## .*cluster\n", PAGE)
 FOLDER, LEFT_OUT = "/home/you/demo", "..."
 PROGRESS = re.compile(r"[\w ]+: [\d,]+/[\d,]+ ")  # only work that takes long prints these
@@ -63,3 +65,13 @@ def test_the_same_config_runs_as_a_job(folder):
     with ray_cluster() as cluster:
         cluster.add_node(cpus=2)
         follow(ON_A_CLUSTER, folder, cluster.environment | {"RAY_ADDRESS": cluster.dashboard})
+
+
+@pytest.mark.slow
+def test_a_database_becomes_predictions_of_churn(tmp_path):
+    page = (DOCS / "churn.md").read_text()
+    for name, text in re.findall(r"```yaml\n# (\S+)\n(.*?)```", page, re.DOTALL):
+        (tmp_path / name).write_text(text)
+    follow(page, tmp_path.resolve(), os.environ)
+    metrics = json.loads((tmp_path / "churn" / "metrics.json").read_text())
+    assert metrics["test"]["roc_auc"] > 0.72

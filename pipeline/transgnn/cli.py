@@ -141,11 +141,15 @@ def export(arguments: Arguments = None) -> None:
 def check(arguments: Arguments = None) -> None:
     """Describe the data or list its problems, check storage and cluster, and estimate the run."""
     found = transgnn.stages.check(*arguments or [])
+    from transgnn.ingest.database import stage
     from transgnn.ingest.describe import as_lines
     from transgnn.workflow import estimate
 
-    print(printable(as_lines(found)))
-    print(estimate.as_lines(found["estimate"]))
+    if "estimate" in found:
+        print(printable(as_lines(found)))
+        print(estimate.as_lines(found["estimate"]))
+    if "database" in found:
+        print(printable(stage.as_lines(found["database"])))
 
 
 @app.command()
@@ -270,9 +274,19 @@ def stop(job: str, address: Address = None) -> None:
 
 
 @app.command()
-def example(folder: str, nodes: int = 2000, degree: int = 10, features: int = 32) -> None:
+def example(
+    folder: str,
+    nodes: int = 2000,
+    degree: int = 10,
+    features: int = 32,
+    database: Annotated[
+        bool, typer.Option("--database", help="Write a shop's SQLite file, with --nodes customers.")
+    ] = False,
+) -> None:
     """Write the tables of a generated graph, and a config for them."""
-    print(transgnn.example(folder, nodes=nodes, degree=degree, features=features))
+    print(
+        transgnn.example(folder, nodes=nodes, degree=degree, features=features, database=database)
+    )
 
 
 def main(arguments: list[str] | None = None) -> None:

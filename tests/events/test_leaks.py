@@ -68,3 +68,13 @@ def test_shuffled_labels_cannot_be_told_even_as_inputs(tmp_path):
     metrics = logs.run(tmp_path, logs.FRAUD, "data.edges.label_delay=0", edges=edges)
     for scores in (metrics, metrics["network"], metrics["baselines"]["trees"]):
         assert abs(scores["test"]["roc_auc"] - 0.5) < 0.06
+
+
+def test_nothing_sees_a_row_after_until(tmp_path):
+    edges = logs.payments()
+    labels, until = logs.churn(edges), edges["at"][CHANGED - 200]
+    other = edges.assign(amount=edges["amount"].where(edges["at"] <= until, 1e6))[:CHANGED]
+    given = (*logs.CHURN, "data.edges.features=[amount]", f"data.until={until}")
+    logs.run(tmp_path / "a", *given, edges=edges, labels=labels)
+    logs.run(tmp_path / "b", *given, edges=other, labels=labels)
+    pd.testing.assert_frame_equal(*(logs.predictions(tmp_path / x) for x in "ab"), check_exact=True)

@@ -1,9 +1,11 @@
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from transgnn.kernels import past
+from transgnn.kernels import past, summaries
+from transgnn.kernels.table import putter
 
 TIMES = st.lists(st.sampled_from([-torch.inf, 0, 1, 1.5, 2, 1e18]), max_size=12).map(sorted)
 CASES = given(
@@ -67,3 +69,16 @@ def test_triton_finds_the_same(rows, fanout, recent, key):
     assert all(map(torch.equal, triton.draw_past(*given_to), expected))
     places = triton.search(log.times, log.ptr[nodes], log.ptr[nodes + 1], bounds)
     assert torch.equal(places, log.ptr[nodes] + expected.counts)
+
+
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=5), st.integers(0, 3), st.integers(0, 99))
+def test_both_forms_of_the_aggregates_agree(lengths, means, seed):
+    random = np.random.default_rng(seed)
+    times = [np.sort(random.choice([-np.inf, *range(9)], x)) for x in lengths]
+    sums = [random.normal(size=(x, 3)).cumsum(0) * 9 for x in lengths]
+    arrays = np.cumsum([0, *lengths]), np.concatenate(times), np.concatenate(sums)
+    sizes = np.array([0.5, 3.0]), np.array([1, 4, 2**40])
+    link = summaries.Windowing(*map(putter(torch.device("cpu")), (*arrays, *sizes)), means)
+    rows, bounds = torch.randint(len(lengths), (20,)), torch.randint(11, (20,)).double()
+    asked = link, summaries.Clock.over(9.0), rows, bounds
+    torch.testing.assert_close(summaries.aggregates(*asked), summaries.aggregates_plain(*asked))

@@ -23,6 +23,7 @@ def applying(run: str | os.PathLike[str], overrides: Sequence[str]) -> Config:
             raise InputError(f"{key} is settled by the trained model.\nRemove that setting.")
     own = load_config(run)
     fresh = ["train.workers=1", "train.device=auto", "train.init_from=null", "cluster.address=auto"]
+    fresh.append("data.snapshot=auto")
     if any(key.startswith(("data.nodes", "data.edges")) and key.endswith(".path") for key in keys):
         fresh.append("data.path=null")
     config = load_config(own, *fresh, "prepared=null", f"trained={own.output}", *overrides)

@@ -1,6 +1,7 @@
 """Where the graph is, and how its tables are read."""
 
 import re
+from datetime import UTC, date, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, WrapSerializer, model_validator
@@ -43,6 +44,29 @@ Delay = Annotated[
     Annotated[float, Field(ge=0)] | Annotated[str, AfterValidator(_check_duration)] | None,
     Field(union_mode="left_to_right"),
 ]
+
+
+def seconds_at(moment: str) -> float:
+    """Return those since 1970. A date without a zone counts as UTC."""
+    try:
+        found = datetime.fromisoformat(moment)
+    except ValueError:
+        raise ValueError("should be a date such as 2024-01-01") from None
+    return found.replace(tzinfo=found.tzinfo or UTC).timestamp()
+
+
+def _check_moment(moment: str) -> str:
+    seconds_at(moment)
+    return moment
+
+
+Moment = Annotated[
+    float | Annotated[str, AfterValidator(_check_moment)] | None,
+    Field(union_mode="left_to_right"),
+    BeforeValidator(lambda x: x.isoformat() if isinstance(x, date) else x),
+]
+Aggregate = Literal["none", "any", "count", "sum", "mean", "min", "max"]
+OF_COLUMNS = ("sum", "mean", "min", "max")
 
 
 class Table(Section):
@@ -138,6 +162,39 @@ class Labels(Table):
     """A column of `train`, `val`, `test` or nothing. By default 70/15/15 by time."""
     label_delay: Delay = None
     """Labels older than this are inputs too: `30d`, or a number in the time's unit."""
+    table: Name | None = None
+    """A table of `data.database`, instead of `path`: the labels, or the rows to `aggregate`."""
+    aggregate: Aggregate | None = None
+    """[Makes labels](database.md#labels): whether `none` or `any` of those rows come, their
+    `count`, or the `sum`, `mean`, `min` or `max` of the column `label`."""
+    horizon: Delay = None
+    """How far a made label looks ahead: `30d`, or a number in the time's unit."""
+    active: Delay = None
+    """Make labels only for those that have had a row within this time. By default for all."""
+    where: dict[str, Annotated[list[str], Listed]] = Field(default_factory=dict)
+    """Aggregate only the rows with these values, as in `{status: [paid, sent]}`."""
+
+    @property
+    def is_given(self) -> bool:
+        return bool(self.path or self.table)
+
+
+class DatabaseTable(Section):
+    """What a database does not declare."""
+
+    key: Columns | None = None
+    """The column that tells its rows apart, or several. By default they are numbered from 0."""
+    time: str | None = None
+    """The column of the time from which a row exists."""
+    references: dict[str, Name | None] = Field(default_factory=dict)
+    """For a column, or several as `a, b`: the table whose key it holds, or `table.column`. `null`
+    removes a declared one."""
+    features: Annotated[list[str], Listed] | None = None
+    """The feature columns. By default all but the keys, the time and those like an id."""
+    kinds: dict[str, ColumnKind] = Field(default_factory=dict)
+    """As `data.nodes.kinds`."""
+    skip: bool = False
+    """Whether the table is left out."""
 
 
 class Data(Section):
@@ -160,6 +217,19 @@ class Data(Section):
     nodes: Annotated[list[Nodes], Listed, OneOrList] = Field(default_factory=list)
     edges: Annotated[list[Edges], Listed, OneOrList] = Field(default_factory=list)
     labels: Labels = Labels()
+    database: Location | None = None
+    """[A database](database.md), instead of tables of nodes and edges: a SQLite or DuckDB file, a
+    folder of tables, or `postgresql://...`."""
+    tables: dict[str, DatabaseTable] = Field(default_factory=dict)
+    snapshot: str = Field("auto", pattern=r"^(auto|[0-9a-f]{16})$")
+    """The stored copy of a PostgreSQL database that a run has read. `auto` reads it anew."""
+    until: Moment = None
+    """Rows after this date, or number, are seen by nothing."""
+
+    @property
+    def has_times(self) -> bool:
+        times = [x.time for x in self.tables.values() if not x.skip]
+        return any(times + [x.time for x in self.nodes] + [x.time for x in self.edges])
 
     @property
     def labelled_edges(self) -> Edges | None:
@@ -168,10 +238,10 @@ class Data(Section):
     @property
     def label_table(self) -> Labels | None:
         """Return the labels of nodes that read events. A node table's are such a table too."""
-        nodes = next((table for table in self.nodes if table.label and table.path), None)
-        if self.labels.path or not nodes:
-            return self.labels if self.labels.path else None
-        if not (any(x.time for x in self.nodes) or any(x.time or x.features for x in self.edges)):
+        labelled = (x for x in self.nodes if x.label and (x.path or self.database))
+        if self.labels.is_given or not (nodes := next(labelled, None)):
+            return self.labels if self.labels.is_given else None
+        if not (self.has_times or any(x.features for x in self.edges)):
             return None
         shared = nodes.model_dump(include=set(Labels.model_fields))
         return Labels(**shared)
@@ -192,7 +262,7 @@ class Data(Section):
             "data.edges.path": not self.edges or not all(table.path for table in self.edges),
             "data.nodes.path": not all(table.path or table.feature_files for table in self.nodes),
         }
-        for key in filter(absent.get, () if self.path else absent):
+        for key in filter(absent.get, () if self.path or self.database else absent):
             raise ValueError(f"{key} is not set.\nAdd it to the config, or pass {key}=..")
         if self.reverse and not self.directed:
             raise ValueError("data.reverse is for directed graphs.\nSet data.directed=true too")
@@ -217,12 +287,12 @@ class Data(Section):
 
     @model_validator(mode="after")
     def _have_one_place_for_labels(self) -> "Data":
-        if self.labels != Labels() and not self.labels.path:
+        if self.labels != Labels() and not self.labels.is_given:
             raise ValueError("data.labels.path is not set.\nName the table of labels")
         timed: list[tuple[str, Edges | Labels]] = [("data.edges", x) for x in self.edges]
-        timed += [("data.labels", self.labels)] * bool(self.labels.path)
+        timed += [("data.labels", self.labels)] * self.labels.is_given
         named = ["data.nodes.label" for x in self.nodes if x.label]
-        named += [f"{key}.label" for key, x in timed if x.label]
+        named += [f"{key}.label" for key, x in timed if x.label or x is self.labels]
         if len(named) > 1:
             raise ValueError(
                 f"{named[0]} and {named[1]} are both set, but a run has one table of labels.\n"
@@ -233,6 +303,44 @@ class Data(Section):
                 raise ValueError(
                     f"{key}.label_delay needs {key}.label and {key}.time.\nSet those, or remove it"
                 )
-        if self.labels.path and not self.labels.label:
+        if self.labels.is_given and not (self.labels.label or self.labels.aggregate):
             raise ValueError("data.labels.label is not set.\nName the column to predict")
+        return self
+
+    @model_validator(mode="after")
+    def _suit_a_database(self) -> "Data":
+        needed = {"data.tables": self.tables, "data.labels.table": self.labels.table}
+        for key in filter(needed.get, () if self.database else needed):
+            raise ValueError(f"{key} needs data.database.\nSet that, or remove it")
+        others = {
+            "data.path": self.path,
+            "data.edges": self.edges,
+            "data.directed": self.directed,
+            "a list in data.nodes": self.nodes[1:],
+        }
+        for name in ("path", "feature_files", "type_column"):
+            others[f"data.nodes.{name}"] = any(getattr(x, name) for x in self.nodes)
+        for key in filter(others.get, others if self.database else ()):
+            raise ValueError(
+                f"{key} does not apply beside data.database, whose tables and keys are the graph."
+                "\nRemove it, and describe a table in data.tables"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _can_make_labels(self) -> "Data":
+        labels = self.labels
+        if labels.path and labels.table:
+            raise ValueError("data.labels has path and table.\nKeep one of them")
+        needed = ("table", "horizon", *["label"] * (labels.aggregate in OF_COLUMNS))
+        unsuited = {"time", "split", "label_delay", "label", "type_column"} - set(needed)
+        if not labels.aggregate:
+            needed, unsuited = (), {"horizon", "active", "where"}
+        how = f"with data.labels.aggregate={labels.aggregate or 'null'}"
+        for name in (name for name in needed if not getattr(labels, name)):
+            raise ValueError(f"data.labels.{name} is needed {how}.\nSet it")
+        for name in (x for x in sorted(unsuited) if getattr(labels, x) not in (None, {})):
+            raise ValueError(f"data.labels.{name} does not apply {how}.\nRemove it")
+        if labels.aggregate and len(labels.label or ()) > 1:
+            raise ValueError(f"data.labels.label names several columns {how}.\nKeep one")
         return self

@@ -157,6 +157,8 @@ class Model(Section):
     """Whether the GNN layers weigh a neighbour by its semantic similarity too."""
     input_layer: bool | Auto = "auto"
     """Whether a linear layer comes before the first GNN layer."""
+    encoders: Literal["linear", "by_type"] | Auto = "auto"
+    """With `by_type`, as for a database, the input layer is an MLP for each node type."""
     id_embeddings: bool | Auto = "auto"
     """Whether each node has a learned vector of its own, which is added to its input state."""
     bypass: bool | Literal["samples", "auto"] = "auto"

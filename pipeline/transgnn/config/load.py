@@ -9,6 +9,7 @@ import typing
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import yaml
 from pydantic import ValidationError
@@ -25,7 +26,10 @@ from transgnn.monitor.progress import say
 Source = Config | Mapping[str, Any] | str | os.PathLike[str] | None
 
 RECIPES = Path(__file__).parents[1] / "recipes"
-SECRET_IN_URL = re.compile(r"://[^/@:]+:[^@]*@|[?&](x-\w+-)?sig(nature)?=", re.IGNORECASE)
+SECRET_IN_URL = re.compile(
+    r"://[^/@:]*:[^@]*@|[?&](x-\w+-)?sig(nature)?=|(^|[?& ])(ssl)?password *=", re.IGNORECASE
+)
+ANY_NAME = "NAME"  # in the key of a setting that each table of a database has
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = 200
 
@@ -79,7 +83,7 @@ def settings(section: type[Section] = Config, prefix: str = "") -> Iterator[tupl
     """Yield the dotted key and the description of every setting."""
     for name, field in section.model_fields.items():
         if inner := _section_of(field):
-            yield from settings(inner, f"{prefix}{name}.")
+            yield from settings(inner, f"{prefix}{name}." + f"{ANY_NAME}." * _is_by_name(field))
         else:
             yield prefix + name, field
 
@@ -186,12 +190,16 @@ def _section_of(field: FieldInfo) -> type[Section] | None:
     return None
 
 
+def _is_by_name(field: FieldInfo) -> bool:
+    return typing.get_origin(field.annotation) is dict
+
+
 def _located(path: str, base: str, key: str) -> str:
     """Return `path`, which may be relative to `base`, as an absolute path or a URL."""
-    if SECRET_IN_URL.search(path):  # a config is written to the run's folder, and paths to logs
+    if SECRET_IN_URL.search(unquote(path)):  # a config is written to the run, and paths to logs
         raise InputError(
             f"{key} holds a password or a signature.\n"
-            "Remove it, and give the nodes credentials, as in AWS_SECRET_ACCESS_KEY."
+            "Remove it, and give the nodes credentials, as in PGPASSWORD or AWS_SECRET_ACCESS_KEY."
         )
     path = path.removeprefix("file://")
     if "://" in path:
@@ -211,7 +219,9 @@ def _anchor_paths(tree: dict[str, Any], section: type[Section], base: str) -> No
 
     for name, field in section.model_fields.items():
         inner = _section_of(field)
-        if inner and isinstance(tree.get(name), dict):
+        if inner and isinstance(tree.get(name), dict) and _is_by_name(field):
+            tree[name] = {key: {} if x is None else x for key, x in tree[name].items()}
+        elif inner and isinstance(tree.get(name), dict):
             _anchor_paths(tree[name], inner, base)
         elif inner and isinstance(tree.get(name), list):
             for table in filter(lambda table: isinstance(table, dict), tree[name]):
@@ -229,6 +239,8 @@ def _explain(error: ValidationError, origin: str, overridden: list[str]) -> str:
     for problem in problems:
         problem["loc"] = tuple(part for part in problem["loc"] if not isinstance(part, int))
     first = problems[0]
+    if first["loc"][:2] == ("data", "tables") and first["loc"][2:]:
+        known = {x.replace(ANY_NAME, str(first["loc"][2])): field for x, field in known.items()}
     key = ".".join(map(str, first["loc"]))
     # Within a setting, pydantic's location goes on with union members.
     key = next((name for name in known if f"{key}.".startswith(f"{name}.")), key)
@@ -241,6 +253,7 @@ def _explain(error: ValidationError, origin: str, overridden: list[str]) -> str:
         prefix = f"{parent}." if parent else ""
         siblings = [n.removeprefix(prefix).split(".")[0] for n in known if n.startswith(prefix)]
         elsewhere = [name for name in known if name.endswith(f".{word}")]
+        elsewhere.sort(key=lambda name: ANY_NAME in name)
         hint = f'Did you mean "{elsewhere[0]}"?' if elsewhere else suggestion(word, siblings)
         return f'{where}"{key}" is not a setting.\n{hint}'
     if first["type"] == "missing":

@@ -81,6 +81,8 @@ class Config(Section):
         if task.get("kind", "auto") != "auto" or data.get("path"):
             return tree
         kind = "classification" if any(labels) else "embedding"
+        if made := next((x.get("aggregate") for x in _tables(tree, "labels")), None):
+            kind = "classification" if made in ("none", "any") else "regression"
         if any(table.get("format") == "lists" for table in tables):
             kind = "multilabel"
         return tree | {"task": task | {"kind": kind}}
@@ -129,6 +131,7 @@ class Config(Section):
         }
         if not (self.entry.level.events or task.kind == "auto"):
             unsuited["data.nodes.time"] = any(x.time for x in data.nodes)
+            unsuited["data.until"] = data.until is not None and not data.database
             unsuited["data.edges.features"] = any(x.features for x in data.edges)
         if not task.entry.labels:
             unsuited |= {
@@ -141,7 +144,8 @@ class Config(Section):
                 "task.class_weights": task.class_weights != "none",
                 "data.directed": data.directed and task.entry.bipartite,
                 "data.edges.label": bool(data.labelled_edges),
-                "data.labels": bool(data.labels.path),
+                "data.labels": data.labels.is_given,
+                "data.database": bool(data.database) and task.kind != "embedding",
             }
         elif task.kind != "auto":
             others = [table for table in data.edges if not table.label]
@@ -162,6 +166,9 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _suit_events(self) -> "Config":
+        if self.data.until is not None and not self.data.has_times:
+            key = "data.tables.NAME.time" if self.data.database else "data.edges.time"
+            raise ValueError(f"data.until needs times.\nSet {key} to their column")
         if not self.entry.level.events:
             return self
         if not (self.entry.labels or (self.data.edges and self.data.edges[0].time)):

@@ -53,6 +53,7 @@ class ModelSpec:
     last_heads: str
     similarity_bias: bool
     input_layer: bool
+    encoders: str
     id_embeddings: bool
     residual: bool
     dropout: float

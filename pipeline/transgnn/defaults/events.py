@@ -10,6 +10,7 @@ from transgnn.graph.store import Graph
 
 MIN_BATCH, MAX_BATCH, STEPS = 64, 1024, 128  # the last, of an epoch
 WAITED, MOST_STEPS = 250, 1200
+PARENTS, FEW = 3, 50_000
 
 
 def measure(config: Config, graph: Graph) -> GraphStats:
@@ -39,14 +40,23 @@ def values(config: Config, stats: GraphStats) -> Values:
         "loader.draw": DRAWN,
         "loader.fanout": [FANOUT],
         "loader.batch_size": size,
-        "loader.past": "recent" if config.data.edges[0].time else "uniform",
+        "loader.past": "recent" if _has_timed_edges(config) else "uniform",
         "train.lr": 0.003,
         "train.average": 100,
         "train.patience": min(max(WAITED // steps, 2), 30),
         "train.epochs": min(max(MOST_STEPS // steps, 3), 200),
     }
+    if config.data.database:  # a row's other parents are two steps away
+        found["loader.fanout"] = [FANOUT, PARENTS]
+        if stats.num_train < FEW:  # beside its hundreds of aggregates
+            found |= {"train.lr": 0.001, "model.dropout": 0.3}
     if config.task.entry.labels == "number":
         found["train.monitor"] = "mae"
     elif stats.is_rare and not config.task.custom:
         found["train.monitor"] = "average_precision"
     return found | ({} if searches else {"samples.k": 0, "model.order": "none"})
+
+
+def _has_timed_edges(config: Config) -> bool:
+    data = config.data
+    return data.has_times if data.database else bool(data.edges[0].time)

@@ -83,6 +83,7 @@ def _values(config: Config, stats: GraphStats) -> Values:
     values["task.blend"] = blends and is_default
     values["task.calibrate"] = bool(task.entry.labels) and not task.custom
     values |= load(config.entry.level.defaults).values(config, stats)
+    values |= {"model.encoders": "by_type"} if config.data.database else {}
     values["model.hidden"] += -values["model.hidden"] % config.model.heads
     if config.model.kind == "transgnn" and config.model.order.isupper():
         values["loader.fanout"] = [10] * config.model.order.count("G")

@@ -26,6 +26,7 @@ ALWAYS: Values = {
     "model.residual": True,
     "model.id_embeddings": False,
     "model.input_layer": False,
+    "model.encoders": "linear",
     "model.dropout": 0.3,
     "model.input_dropout": 0.0,
     "model.attention_dropout": 0.0,

@@ -30,7 +30,10 @@ class Channels:
         """Return the width of the sums without labels. The first counts the events sent."""
         return 1 + self.types + len(self.numbers)
 
-    @property
-    def bytes_per_event(self) -> int:
-        """Of the store's lists and the histories, at both ends."""
-        return 2 * (16 + 12 + 2 * 8 * (2 + self.plain + 2 * self.of_edges)) + 4 * self.of_edges + 2
+
+def bytes_per_event(facts: EventFacts) -> int:
+    """Of the store's lists at both ends, and the histories or the windows."""
+    if facts.windows:
+        return 2 * 16 + 14 + 8 * max((len(x.channels) for x in facts.windows.links), default=0)
+    own = Channels.of(facts)
+    return 2 * (16 + 12 + 2 * 8 * (2 + own.plain + 2 * own.of_edges)) + 4 * own.of_edges + 2

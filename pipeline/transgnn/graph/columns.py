@@ -1,7 +1,9 @@
 """How a column of the user's became features. A model keeps these, to treat new data alike."""
 
+from itertools import accumulate
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, SerializationInfo, model_serializer, model_validator
 
 from transgnn.config.registry import COLUMNS
@@ -27,6 +29,11 @@ class FeatureColumn(BaseModel):
     rarity: list[float] = []  # of words: the weight of each feature
     bounds: list[float] = []  # the least and greatest scaled value that the fit saw
 
+    def given(self, stored: np.ndarray) -> np.ndarray:
+        """Return the user's own values of its first feature."""
+        values = stored.astype(np.float64) * self.scale[0] + self.shift[0]
+        return self.taming[0] + self.taming[1] * np.sinh(values) if self.taming else values
+
     @model_serializer(mode="wrap")
     def _dump(self, dump: Any, info: SerializationInfo) -> Any:
         """Fingerprints, which leave out defaults, omit `bounds`: the features' digest has them."""
@@ -43,3 +50,8 @@ class FeatureColumn(BaseModel):
                 "installation lacks.\nUse the version of transgnn-pipeline that trained the model."
             )
         return self
+
+
+def starts_of(columns: list[FeatureColumn]) -> dict[int, FeatureColumn]:
+    """Return them by their first feature."""
+    return dict(zip(accumulate((x.width for x in columns), initial=0), columns, strict=False))

@@ -26,6 +26,7 @@ from pydantic import BaseModel
 from transgnn.graph.columns import FeatureColumn
 from transgnn.graph.examples import Examples
 from transgnn.graph.features import Features, stored_features
+from transgnn.graph.schema import Windows
 from transgnn.graph.split import Split, is_labelled
 from transgnn.storage.folder import Folder
 
@@ -82,11 +83,17 @@ class EventFacts(BaseModel):
     labels: list[LabelColumn]
     delay: float | None
     past: Past
+    frozen: float | None = None  # just after `data.until`: a later example reads the log as then
+    windows: Windows | None = None  # of a database, in place of the histories of events
 
     @property
     def are_edges(self) -> bool:
         """Whether the examples are rows of the edge tables, and so have their features."""
         return self.examples == EDGE_ROWS
+
+    @property
+    def last_read(self) -> float:
+        return self.now if self.frozen is None else min(self.now, self.frozen)
 
     @property
     def num_features(self) -> int:
@@ -138,9 +145,9 @@ class Events:
 def snapshot_times(facts: EventFacts) -> list[float]:
     """After training's, they lie ever further apart, so a long log has few."""
     if not facts.are_timed:
-        return [facts.now]
+        return [facts.last_read]
     past, found = facts.past, list(facts.past.snapshots)
-    while (later := found[-1] + (found[-1] - past.until + past.span) / 2) < facts.now:
+    while (later := found[-1] + (found[-1] - past.until + past.span) / 2) < facts.last_read:
         found.append(max(later, float(np.nextafter(found[-1], np.inf))))
     return found
 

@@ -73,6 +73,15 @@ def is_spread(x: Features) -> bool:
     )
 
 
+def taken(features: Features, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return some features of some rows."""
+    if not isinstance(x := features[rows], SparseFeatures):
+        return x[:, columns]
+    from scipy import sparse
+
+    return sparse.csr_array((x.values, x.indices, x.ptr), x.shape)[:, columns].toarray()
+
+
 def dense(features: Features) -> np.ndarray:
     """Return float32 rows."""
     if isinstance(features, np.ndarray):

@@ -37,6 +37,7 @@ from transgnn.graph.events import EventFacts, Events
 from transgnn.graph.examples import Examples
 from transgnn.graph.features import Features, bounds, stored_features
 from transgnn.graph.ids import Ids
+from transgnn.graph.schema import Schema
 from transgnn.graph.split import Split, is_labelled, stratified_split
 from transgnn.storage import owners
 from transgnn.storage.folder import Folder
@@ -64,6 +65,7 @@ class GraphFacts(BaseModel):
     held_out: dict[str, int] | None = None  # "val" and "test" edges, if the task is on edges
     reads_held_out: bool = False
     events: EventFacts | None = None
+    database: Schema | None = None
     # Digests of "edges", "features", "labels" (with the split), "ids", and any "all_edges" and
     # "edge_values". Later stages depend on these, so new labels never repeat the search.
     digests: dict[str, str]

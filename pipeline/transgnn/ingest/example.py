@@ -10,6 +10,7 @@ import numpy as np
 
 from transgnn.errors import InputError
 from transgnn.execution.ahead import ahead
+from transgnn.ingest.database import shop
 from transgnn.monitor.progress import track
 from transgnn.storage.folder import Folder
 from transgnn.storage.space import size_text
@@ -42,11 +43,14 @@ def example(
     degree: int = 10,
     features: int = 32,
     seed: int = 0,
+    database: bool = False,
 ) -> Path:
     """Write nodes.csv, edges.csv and config.yaml into `folder`, and return the config's path.
 
     Each node has one of five topics. Its features hint at the topic, and its neighbours tend to
     share it, so a model that uses the edges beats one that does not. `degree` is the mean.
+
+    With `database`, write shop.sqlite instead of the tables, with `nodes` customers.
     """
     import pyarrow.csv
 
@@ -60,7 +64,9 @@ def example(
             raise InputError(f"{name} cannot be {value:,}.\nChoose {low:,} to {high:,}.")
     edges = nodes * degree // 2
     path = Path(folder)
-    record = _claim(path, nodes * (20 + 7 * features) + edges * 2 * (2 + len(str(nodes))))
+    size = nodes * (20 + 7 * features) + edges * 2 * (2 + len(str(nodes)))
+    names = [shop.FILE] if database else ["nodes.csv", "edges.csv"]
+    record = _claim(path, names, nodes * shop.BYTES if database else size)
     target = Folder(str(path))
 
     def remember(name: str) -> None:
@@ -68,7 +74,11 @@ def example(
         target.write_json(RECORD, record)
 
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
-    for name, header, total, chunks in tables(nodes, edges, features, seed):
+    if database:
+        with target.writing(shop.FILE) as draft:
+            shop.write_shop(draft, nodes, seed)
+        remember(shop.FILE)
+    for name, header, total, chunks in () if database else tables(nodes, edges, features, seed):
         with (
             target.writing(f"{name}.csv") as draft,
             draft.open("wb") as file,
@@ -79,7 +89,7 @@ def example(
                 pyarrow.csv.write_csv(pyarrow.table(columns, names=header), file, options)
                 advance(len(columns[0]))
         remember(f"{name}.csv")
-    target.write_text("config.yaml", CONFIG)
+    target.write_text("config.yaml", shop.CONFIG if database else CONFIG)
     remember("config.yaml")
     return path / "config.yaml"
 
@@ -98,14 +108,14 @@ def _stamp(file: Path) -> list[int]:
     return [file.stat().st_size, file.stat().st_mtime_ns]
 
 
-def _claim(path: Path, size: int) -> dict[str, list[int]]:
+def _claim(path: Path, names: list[str], size: int) -> dict[str, list[int]]:
     """Make sure that `size` bytes can go into `path` at no loss, and return its record."""
     try:
         path.mkdir(parents=True, exist_ok=True)
         record = Folder(str(path)).read_json(RECORD) if (path / RECORD).exists() else {}
     except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be used ({error}).\nName another folder.") from None
-    for name in ("nodes.csv", "edges.csv", "config.yaml"):
+    for name in (*names, "config.yaml"):
         if (path / name).exists() and record.get(name) != _stamp(path / name):
             raise InputError(
                 f"{path / name} exists, and is not as an example left it.\n"

@@ -11,10 +11,13 @@ from transgnn.config.section import changed
 from transgnn.execution.budget import host_budget
 from transgnn.execution.executor import Executor
 from transgnn.graph.events import FORMAT
+from transgnn.graph.schema import Schema
 from transgnn.graph.store import Graph, GraphFacts
 from transgnn.ingest.columns.kinds.words import UNHASHED
 from transgnn.ingest.columns.leaks import leaking_columns
 from transgnn.ingest.columns.sentences import embed, write_texts
+from transgnn.ingest.database.leaks import leak_warnings
+from transgnn.ingest.database.windows import plan_windows
 from transgnn.ingest.datasets.finding import find_format
 from transgnn.ingest.describe import UNDERSTOOD, summary
 from transgnn.ingest.edges.files import PARTS, find_edge_files, open_edges
@@ -59,14 +62,17 @@ def ingest(
     executor: Executor,
     trained: GraphFacts | None = None,
     all_problems: bool = False,
+    schema: Schema | None = None,
 ) -> Artifact:
     """Return the store of `config`'s graph, and make it under `root` unless it is there.
 
     With `trained`, the facts of a model's own graph, columns and types are treated as they were.
+    `schema` is that of the database from which the tables were made.
     """
     config = _with_words(config)
     with watching() as watch:
         settings = _settings(config, trained)
+    settings |= {"database": changed(schema), "format": FORMAT} if schema else {}
     known = True
 
     def make(folder: Folder) -> Facts:
@@ -76,7 +82,7 @@ def ingest(
             embedded = partial(_make_sentences, config, trained, all_problems, watch, executor)
             read = {key: settings[key] for key in ("nodes", "task", "trained")}
             sentences = build(root, "sentences", read, embedded).folder
-        work = partial(_make_store, config, trained, all_problems, sentences, folder)
+        work = partial(_make_store, config, trained, schema, all_problems, sentences, folder)
         size = sum(file.size for files, _ in watch.firsts.values() for file in files)
         if executor.is_local or size <= ONE_TASK_BYTES:
             return watch.call(executor, partial(work, None))
@@ -112,6 +118,7 @@ def check_inputs(config: Config) -> None:
     """Refuse, within seconds, input whose files or columns are not what the config says."""
     if config.data.path:
         find_format(config.data)
+    if config.data.path or config.data.database:
         return
     for edges in with_given_labels(config).data.edges:
         open_edges(dict(list(find_edge_files(edges).items())[:CHECKED_FILES]), edges)
@@ -161,6 +168,7 @@ def _settings(config: Config, trained: GraphFacts | None) -> dict[str, Any]:
         if data.labels.path:
             files = [file.identity() for file in find_files(data.labels.path, "data.labels.path")]
             settings["labels"] = off_baseline(data.labels, "data.labels") | {"path": files}
+        settings |= {} if data.until is None else {"until": data.until}
         own = data.label_table or data.labelled_edges
         settings |= {"seed": config.seed} if own and not (own.split or own.time) else {}
         return settings | {"format": FORMAT, "repeats": config.task.repeats and shares(config)}
@@ -217,6 +225,7 @@ def _write_texts(
 def _make_store(
     config: Config,
     trained: GraphFacts | None,
+    schema: Schema | None,
     goes_on: bool,
     sentences: Folder | None,
     folder: Folder,
@@ -241,6 +250,7 @@ def _make_store(
             report(missing_label([table.columns for table in tables]))
         is_bipartite, first = config.task.entry.bipartite, [x.settings for x in edges[:1]]
         ends = [str(name) for x in first for name in (x.source_type, x.target_type) if is_bipartite]
+        ends = [table.name for table in schema.tables] if schema else ends
         census, labels = take_census(workers, tables, ends, trained), None
         with attempt(is_doubtful=are_flawed):
             labels = read_labels(config, tables, trained, workers) if not has_events else None
@@ -249,7 +259,7 @@ def _make_store(
         elif are_flawed:
             add_lost_ids(tables, census)
         before = count_reported()
-        events = EventWriter(config, trained, census, folder) if has_events else None
+        events = EventWriter(config, trained, census, folder, bool(schema)) if has_events else None
         records = read_edges(config, edges, census, events.add_nodes if events else lambda: None)
         # Where no edge finds its nodes, the column of ids is in doubt, and so are their repeats.
         if count_reported() > before and records.tables and not (records.count or are_flawed):
@@ -259,7 +269,9 @@ def _make_store(
         order = put_in_order(census, type_order(census.types, ends, trained), tables, folder)
         of_events = events.write(order, records) if events and not any_reported() else {}
         seen = events.seen if events else None
-        facts = write_nodes(config, order, labels, trained, sentences, folder, workers, seen)
+        facts = write_nodes(
+            config, order, labels, trained, sentences, folder, workers, seen, bool(schema)
+        )
         if any_reported():
             return {}
         read = understood(config, order, records)
@@ -268,7 +280,22 @@ def _make_store(
         structure = write_structure(config, records, len(census), trained, folder)
     digests = facts["digests"] | structure["digests"] | of_events.get("digests", {})
     facts |= structure | of_events | {"digests": digests, "bipartite": is_bipartite}
-    graph = Graph(folder, GraphFacts(**facts))
-    leaks = [] if trained else audit.reading(folder, partial(leaking_columns, graph))
+    graph = Graph(folder, GraphFacts(**facts, database=schema))
+    if schema:
+        audit.reading(folder, partial(_finish_database, config, graph, trained, warnings))
+    leaks = [] if trained or schema else audit.reading(folder, partial(leaking_columns, graph))
     told = {"leaks": leaks, "warnings": warnings[:MAX_LISTED], UNDERSTOOD: read}
     return facts | graph.facts.model_dump() | told
+
+
+def _finish_database(
+    config: Config, graph: Graph, trained: GraphFacts | None, warnings: list[str]
+) -> None:
+    if events := graph.facts.events:
+        events.windows = (
+            trained.events.windows if trained and trained.events else plan_windows(graph)
+        )
+    if config.task.entry.labels and not trained:
+        for message in leak_warnings(graph, config.seed, bool(config.data.labels.time)):
+            warn(message)
+            warnings.append(message)

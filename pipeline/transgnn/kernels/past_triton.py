@@ -1,5 +1,7 @@
 """`search` and `draw_past` on a GPU."""
 
+from collections.abc import Sequence
+
 import torch
 import triton
 import triton.language as tl
@@ -7,7 +9,6 @@ from torch import Tensor
 
 from transgnn.kernels.draw_triton import choose, mix
 from transgnn.kernels.hashing import GOLDEN
-from transgnn.kernels.past import Log
 
 BLOCK = 256
 
@@ -20,11 +21,17 @@ def search(values: Tensor, starts: Tensor, stops: Tensor, bounds: Tensor) -> Ten
 
 
 def draw_past(
-    log: Log, nodes: Tensor, times: Tensor, fanout: int, recent: bool, key: Tensor, layer: int
+    log: Sequence[Tensor],
+    nodes: Tensor,
+    times: Tensor,
+    fanout: int,
+    recent: bool,
+    key: Tensor,
+    layer: int,
 ) -> tuple[Tensor, Tensor, Tensor]:
     count, padded = len(nodes), triton.next_power_of_2(1 + fanout)
     ids, block = nodes.new_empty(count, 1 + fanout), max(1024 // padded, 1)
-    found = ids, torch.empty_like(ids, dtype=torch.int64), log.ptr.new_empty(count)
+    found = ids, torch.empty_like(ids, dtype=torch.int64), log[0].new_empty(count)
     if count:
         shape = fanout, padded, block, GOLDEN, recent
         _draw[(triton.cdiv(count, block),)](*log, nodes, times, key, *found, count, layer, *shape)

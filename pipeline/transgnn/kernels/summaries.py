@@ -14,6 +14,8 @@ from transgnn.kernels import summaries_numba
 from transgnn.kernels.past import Log, draw_past, search
 from transgnn.kernels.summaries_numba import NEVER
 
+TICKS = 2**22  # in the training period
+
 
 class Sums(NamedTuple):
     """One order of the log, as `preprocess/histories.py` has it."""
@@ -28,6 +30,21 @@ class Sums(NamedTuple):
 class Clock(NamedTuple):
     ticks: float  # in one unit of time; a shorter age counts as none
     delay: float  # of the labels
+
+    @staticmethod
+    def over(span: float, delay: float | None = None) -> "Clock":
+        return Clock(TICKS / span, delay or 0.0)
+
+
+class Windowing(NamedTuple):
+    """One foreign key, as `preprocess/aggregates.py` has it."""
+
+    ptr: Tensor
+    times: Tensor
+    sums: Tensor
+    spans: Tensor  # of time
+    latest: Tensor  # counts of rows; the last is all
+    means: int  # the first channels, which are averaged
 
 
 class Pairs(NamedTuple):
@@ -133,6 +150,35 @@ def shared(pairs: Pairs, clock: Clock, nodes: Tensor, others: Tensor, times: Ten
     return found
 
 
+def aggregates_plain(link: Windowing, clock: Clock, rows: Tensor, times: Tensor) -> Tensor:
+    """Return the ages of the last and the first child; then each window's count, means and sums."""
+    first, stop = link.ptr[rows], link.ptr[rows + 1]
+    bounds = torch.cat([times[:, None], times[:, None] - link.spans], 1)
+    places = search(
+        link.times, first[:, None].expand_as(bounds), stop[:, None].expand_as(bounds), bounds
+    )
+    at = places[:, 0]
+    starts = torch.cat([places[:, 1:], torch.maximum(at[:, None] - link.latest, first[:, None])], 1)
+    sums, counts = (
+        _between(link.sums, first, starts, at),
+        (at[:, None] - starts).float()[:, :, None],
+    )
+    means, totals = sums[:, :, : link.means] / counts.clamp(min=1), sums[:, :, link.means :]
+    then = _at(link.times, torch.stack([at - 1, first], 1))
+    values = torch.cat([counts.log1p() / 3, means, totals.asinh() / 3], 2)
+    return torch.cat([ages(clock, times, then, (at > first)[:, None]), values.flatten(1)], 1)
+
+
+def aggregates(link: Windowing, clock: Clock, rows: Tensor, times: Tensor) -> Tensor:
+    if times.is_cuda:
+        return aggregates_plain(link, clock, rows, times)
+    windows = len(link.spans) + len(link.latest)
+    found = torch.empty(len(times), 2 + windows * (1 + link.sums.shape[1]))
+    inputs = [*(x.numpy() for x in link[:5]), link.means, rows.numpy(), times.numpy(), clock.ticks]
+    in_parallel(summaries_numba.aggregates, len(times), 10 * found.numel(), inputs, [found.numpy()])
+    return found
+
+
 def _at(values: Tensor, places: Tensor) -> Tensor:
     rows = values.index_select(0, places.clamp(0, len(values) - 1).reshape(-1))
     return rows.view(*places.shape, *values.shape[1:])
@@ -141,9 +187,13 @@ def _at(values: Tensor, places: Tensor) -> Tensor:
 def _windows(sums: Tensor, first: Tensor, at: Tensor, windows: Tensor) -> tuple[Tensor, Tensor]:
     """Return [n, windows, channels] of the entries just before `at`, and each window's start."""
     starts = torch.maximum(at[:, None] - windows, first[:, None])
+    return _between(sums, first, starts, at), starts
+
+
+def _between(sums: Tensor, first: Tensor, starts: Tensor, at: Tensor) -> Tensor:
     edges = torch.cat([at[:, None], starts], 1)
     totals = _at(sums, edges - 1).masked_fill_((edges <= first[:, None])[:, :, None], 0)
-    return (totals[:, :1] - totals[:, 1:]).float(), starts
+    return (totals[:, :1] - totals[:, 1:]).float()
 
 
 def _means(sums: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""`summary` and `shared` on a CPU, a row in one pass."""
+"""`summary`, `shared` and `aggregates` on a CPU, a row in one pass."""
 
 import numpy as np
 from numpy import ndarray
@@ -115,3 +115,43 @@ def shared(
             for column in range(width):
                 found[t, turn * width + column] = totals[column] / windows[turn] ** 0.5
         found[t, -1] = _age(now - latest, ticks)
+
+
+@kernel
+def aggregates(
+    start: int,
+    stop: int,
+    ptr: ndarray,
+    times: ndarray,
+    sums: ndarray,
+    spans: ndarray,
+    latest: ndarray,
+    means: int,
+    rows: ndarray,
+    bounds: ndarray,
+    ticks: float,
+    found: ndarray,
+) -> None:
+    width = sums.shape[1]
+    for t in range(start, stop):
+        first, bound, out = ptr[rows[t]], bounds[t], found[t]
+        at = bisect(times, first, ptr[rows[t] + 1] - first, bound)
+        out[:] = 0
+        out[0] = _age(bound - times[at - 1], ticks) if at > first else NEVER
+        out[1] = _age(bound - times[first], ticks) if at > first else NEVER
+        for window in range(len(spans) + len(latest)):
+            if window < len(spans):
+                low = bisect(times, first, at - first, bound - spans[window])
+            else:
+                low = max(at - latest[window - len(spans)], first)
+            if low == at:
+                continue
+            place, share = 3 + window * (1 + width), 1 / (at - low)
+            out[place - 1] = np.log(np.float32(1 + at - low)) / 3
+            for column in range(width):
+                total = sums[at - 1, column] - (sums[low - 1, column] if low > first else 0.0)
+                if column < means:
+                    out[place + column] = total * share
+                else:  # asinh, which is slower as a call
+                    grown = np.log(np.float32(abs(total) + np.sqrt(total * total + 1)))
+                    out[place + column] = np.copysign(grown, total) / 3

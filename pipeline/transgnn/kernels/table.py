@@ -1,6 +1,7 @@
 """Which rows each target reads."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,11 @@ def as_tensor(array: np.ndarray) -> Tensor:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
         return torch.from_numpy(array)
+
+
+def putter(device: torch.device) -> Callable[[np.ndarray], Tensor]:
+    """An empty array gets a row of zeros, since masked places are read too."""
+    return lambda x: as_tensor(x if len(x) else np.zeros((1, *x.shape[1:]), x.dtype)).to(device)
 
 
 @dataclass(frozen=True)

@@ -88,6 +88,8 @@ class Batch:
     known: Tensor | None = None  # the first one's labels, as the store has them
     history: Tensor | None = None  # the first one's, with events
     examples: EventRows | None = None
+    # For each table of a database: its rows among the first one's targets, and their windows.
+    aggregates: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
 
     def at_seeds(self, rows: Tensor) -> Tensor:
         """Take a row for each target of the last block, and return the seeds'."""

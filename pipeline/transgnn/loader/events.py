@@ -20,15 +20,16 @@ from transgnn.kernels import summaries
 from transgnn.kernels.hashing import mix
 from transgnn.kernels.past import draw_past
 from transgnn.kernels.sparse_linear import SparseRows
-from transgnn.kernels.table import Table
+from transgnn.kernels.table import Table, putter
 from transgnn.loader.batch import Batch, BatchStats, Block, EventRows, Rows
 from transgnn.loader.devices import deliver
 from transgnn.loader.frontier import disjoint
-from transgnn.loader.history import Histories, node_width, pair_width, putter
+from transgnn.loader.history import Histories, node_width, pair_width
 from transgnn.loader.loader import FIT_NODES, Loader
 from transgnn.loader.seeds import Seeds
 from transgnn.loader.sources import Held
 from transgnn.loader.tensors import GraphTensors, rows_on
+from transgnn.preprocess.windows import Aggregates
 
 MAX_TYPES = 64  # that have a flag of their own; further ones share those
 AGE_KNOTS = 8
@@ -45,7 +46,7 @@ def event_width(facts: EventFacts) -> int:
 
 def example_width(facts: EventFacts) -> int:
     clock = 2 * len(PERIODS) * bool(facts.past.seconds and facts.are_timed)
-    own = _flags(facts) * facts.are_edges
+    own = len(facts.windows.example_sources()) if facts.windows else _flags(facts) * facts.are_edges
     return facts.ends * node_width(facts) + (facts.ends - 1) * pair_width(facts) + clock + own
 
 
@@ -63,7 +64,11 @@ class EventTensors(GraphTensors):
             of(x, x) if x in spec.needs else None for x in ("samples", "hops")
         )
         self.encodings = [of(kind, "values") for kind in spec.encodings]
-        self.histories = Histories(prepared, device)
+        self.histories, self.aggregates = Histories(prepared, device), None
+        if events.facts.windows:
+            self.aggregates = Aggregates(
+                prepared.graph, prepared.parts["aggregates"].folder, device
+            )
         self.rows, self.types = put(events.log("rows")), put(events.of_edges("types"))
         self.codes = of("histories", "codes") if self.histories.channels.of_edges else None
         self.features = rows_on(device, events.features) if events.facts.columns else None
@@ -89,9 +94,11 @@ class EventLoader(Loader):
     @property
     def has_fixed_shapes(self) -> bool:
         features = self.tensors.features
-        return super().has_fixed_shapes and (
-            not isinstance(features, SparseRows) or features.padded > 0
-        )
+        is_padded = not isinstance(features, SparseRows) or features.padded > 0
+        return super().has_fixed_shapes and is_padded and not self.facts.windows
+
+    def _read_at(self, times: Tensor) -> Tensor:
+        return times if self.facts.frozen is None else times.clamp(max=self.facts.frozen)
 
     def ask_about(self, features: Features | None, types: np.ndarray) -> None:
         """Let the `rows` of seeds name these edges, and not the store's."""
@@ -119,6 +126,7 @@ class EventLoader(Loader):
         nodes, times, key = (
             x.to(self.tensors.device) for x in (seeds.nodes, seeds.time, seeds.key)
         )
+        times = self._read_at(times)
         for depth, layer in reversed(list(enumerate(self.spec.layers))):
             if layer.reads == "nothing":
                 own = torch.arange(len(nodes), dtype=torch.int32, device=nodes.device)
@@ -132,6 +140,7 @@ class EventLoader(Loader):
         history = self.histories.of_nodes(nodes, times)
         examples = None if seeds.ends is None else self.examples(seeds, history)
         encodings = self.encodings_of(self._in_snapshots(nodes, times))
+        counted = self.tensors.aggregates.of_nodes(nodes, times) if self.tensors.aggregates else {}
         sampled = time.perf_counter()
         x = deliver(self._source.gather(nodes, stats), self.device)
         blocks = [block.to(self.device) for block in reversed(blocks)]
@@ -139,8 +148,10 @@ class EventLoader(Loader):
             "sample_seconds": sampled - started,
             "gather_seconds": time.perf_counter() - sampled,
         }
-        timed = {"history": history.to(self.device), "examples": examples}
-        return Batch(seeds, x, blocks, encodings, stats=stats, **timed)  # type: ignore[arg-type]
+        counted = {x: (at.to(self.device), y.to(self.device)) for x, (at, y) in counted.items()}
+        history = history.to(self.device)
+        batch = Batch(seeds, x, blocks, encodings, stats=stats)
+        return replace(batch, history=history, examples=examples, aggregates=counted)
 
     def examples(self, seeds: Seeds, history: Tensor | None = None) -> EventRows:
         """`history` starts with that of the seeds' nodes."""
@@ -148,12 +159,15 @@ class EventLoader(Loader):
         nodes, times, ends = (
             x.to(self.tensors.device) for x in (seeds.nodes, seeds.time, seeds.ends)
         )
+        asked_at, times = times[ends[:, 0]], self._read_at(times)
         history = self.histories.of_nodes(nodes, times) if history is None else history
         parts, times, own = [history[ends].flatten(1)], times[ends[:, 0]], None
+        if aggregates := self.tensors.aggregates:
+            parts.insert(0, aggregates.of_examples(nodes[ends[:, 0]], times, asked_at))
         if ends.shape[1] == 2:
             parts.insert(0, self.histories.of_pairs(nodes[ends[:, 0]], nodes[ends[:, 1]], times))
         if self.facts.past.seconds and self.facts.are_timed:
-            angles = times[:, None] * self.tensors.turns
+            angles = asked_at[:, None] * self.tensors.turns
             parts += [angles.sin().float(), angles.cos().float()]
         if self.facts.are_edges and seeds.rows is not None:
             rows = seeds.rows.to(self.tensors.device)

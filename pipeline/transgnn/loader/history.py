@@ -1,7 +1,5 @@
 """The histories of nodes and of pairs at any times, on the device that samples."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,18 +10,17 @@ from transgnn.graph.prepared import Prepared
 from transgnn.kernels import summaries
 from transgnn.kernels.past import Log
 from transgnn.kernels.summaries import Clock, Pairs, Sums, shared_width, summary_width
-from transgnn.kernels.table import as_tensor
+from transgnn.kernels.table import putter
 
 ALL = 2**40
 NODE_WINDOWS, PAIR_WINDOWS = (1, 2, 4, 16, 64, 256, ALL), (1, 2, 4, 16, ALL)
 SHARED_WINDOWS = (4, 16, 48)  # of an end's last partners, who may have met the other end too
-TICKS = 2**22  # in the training period
 
 
 def node_width(facts: EventFacts) -> int:
     channels, windows = Channels.of(facts), len(NODE_WINDOWS)
     own = windows * channels.of_nodes + bool(channels.of_nodes)
-    return summary_width(channels.plain, 2 * channels.of_edges, windows) + own
+    return summary_width(channels.plain, 2 * channels.of_edges, windows) * (not facts.windows) + own
 
 
 def pair_width(facts: EventFacts) -> int:
@@ -40,7 +37,7 @@ class Histories:
             putter(device),
         )
         self.channels = Channels.of(events.facts)
-        self.clock = Clock(TICKS / events.facts.past.span, events.facts.delay or 0.0)
+        self.clock = Clock.over(events.facts.past.span, events.facts.delay)
         self.log = Log(*(put(events.log(name)) for name in Log._fields))
 
         def sums(name: str, times: Tensor, windows: tuple[int, ...]) -> Sums:
@@ -50,17 +47,19 @@ class Histories:
             )
             return Sums(times, lasts, plain, labels, put(np.array(windows)))
 
-        self.nodes = sums("node", self.log.times, NODE_WINDOWS)
-        by_pair = sums("pair", put(folder.array("pair_times")), PAIR_WINDOWS)
-        self.pairs = Pairs(self.log, put(folder.array("pair_others")), by_pair, SHARED_WINDOWS)
-        self._own = None
+        self._own = self.nodes = None
+        if not events.facts.windows:
+            self.nodes = sums("node", self.log.times, NODE_WINDOWS)
+            by_pair = sums("pair", put(folder.array("pair_times")), PAIR_WINDOWS)
+            self.pairs = Pairs(self.log, put(folder.array("pair_others")), by_pair, SHARED_WINDOWS)
         if self.channels.of_nodes:
             own = sums("own", put(folder.array("own_times")), NODE_WINDOWS)
             self._own = put(folder.array("own_ptr")), own
 
     def of_nodes(self, nodes: Tensor, times: Tensor) -> Tensor:
-        ptr = self.log.ptr
-        found = summaries.summary(self.nodes, self.clock, ptr[nodes], ptr[nodes + 1], times)
+        ptr, found = self.log.ptr, times.new_empty((len(nodes), 0), dtype=torch.float32)
+        if self.nodes:
+            found = summaries.summary(self.nodes, self.clock, ptr[nodes], ptr[nodes + 1], times)
         if self._own is None:
             return found
         ptr, log = self._own
@@ -73,8 +72,3 @@ class Histories:
         for nodes, others in ((sources, targets), (targets, sources)):
             parts.append(summaries.shared(pairs, clock, nodes, others, times))
         return torch.cat(parts, 1)
-
-
-def putter(device: torch.device) -> Callable[[np.ndarray], Tensor]:
-    """An empty array gets a row of zeros, since masked places are read too."""
-    return lambda x: as_tensor(x if len(x) else np.zeros((1, *x.shape[1:]), x.dtype)).to(device)

@@ -7,7 +7,7 @@ import numpy as np
 from transgnn.config.registry import load
 from transgnn.config.spec import RunSpec
 from transgnn.execution.shards import shards
-from transgnn.graph.channels import Channels
+from transgnn.graph.channels import bytes_per_event
 from transgnn.graph.events import EDGE_ROWS, snapshot_times
 from transgnn.graph.split import Split
 from transgnn.graph.store import Graph
@@ -110,7 +110,7 @@ def _tables(spec: RunSpec, graph: Graph) -> int:
     per_node += counts_hops * 2 * LANDMARKS
     per_node += sum(4 * encoding_of(kind, graph, x).width for kind, x in spec.encodings.items())
     if events := graph.facts.events:
-        lists = 8 * count + events.count * Channels.of(events).bytes_per_event
+        lists = 8 * count + events.count * bytes_per_event(events)
         rows = graph.folder.size(EDGE_ROWS)
         return lists + rows + count * per_node * (len(snapshot_times(events)) + 1)
     per_node += spec.reads_labels * graph.folder.nbytes("labels") // count
@@ -143,5 +143,13 @@ def _batch(
     step = step_bytes(spec, layers, costs, of_branch, value_bytes)
     if events := graph.facts.events:  # a history in float64 and float32, and the event's part
         own = 8 * 64 if events.sparse else 8 * events.num_features
-        step += layers[-1][2].sources * (24 * node_width(events) + own + 4 * hidden * value_bytes)
+        windows = events.windows
+        widest = (
+            max((len(windows.sources(x.parent)) for x in windows.links), default=0)
+            if windows
+            else 0
+        )
+        step += layers[-1][2].sources * (
+            24 * node_width(events) + 12 * widest + own + 4 * hidden * value_bytes
+        )
     return step + on_gpu * chunk, layers[-1][2].sources

@@ -13,6 +13,7 @@ from transgnn.models.known import KnownLabels
 from transgnn.models.layers.conv import Conv
 from transgnn.models.layers.layer import GnnLayer, Layer
 from transgnn.models.layers.place import InputDims, Place
+from transgnn.models.layers.tables import AggregateInput
 
 
 class Encoder(nn.Module):
@@ -27,9 +28,11 @@ class Encoder(nn.Module):
         self.encodings = Encodings(dims.encodings, spec.model, left_out) if has_any else None
         self.bypass: Branch | None = branch(spec, dims) if branch else None
         self.known = KnownLabels(dims.graph, spec.model.hidden) if spec.reads_labels else None
-        self.history, self.events = None, nn.ModuleDict()
+        self.history, self.aggregates, self.events = None, None, nn.ModuleDict()
         if facts := dims.graph.events:
-            self.history = nn.Linear(node_width(facts), spec.model.hidden, bias=False)
+            if width := node_width(facts):
+                self.history = nn.Linear(width, spec.model.hidden, bias=False)
+            self.aggregates = AggregateInput(facts.windows, spec.model) if facts.windows else None
             for at in (at for at, x in enumerate(spec.layers) if x.reads == "neighbours"):
                 self.events[str(at)] = EventMessages(facts, spec.model.hidden)
 
@@ -51,6 +54,8 @@ class Encoder(nn.Module):
         h = self.join(h, batch.encodings, batch.ids, batch.known)
         if self.history is not None:
             h = h + self.history(batch.history).to(h.dtype)
+        if self.aggregates is not None:
+            h = self.aggregates(h, batch.aggregates)
         for at, (layer, block) in enumerate(later, 1):
             h = layer(self.events[str(at)](h, block) if block.events else h, block)
         return h

@@ -37,6 +37,10 @@ class Model(nn.Module):
         """Return the outputs of the layers, without the bypass."""
         return self._through_head(batch, self.encoder.states(batch))
 
+    def final(self, batch: Batch) -> Tensor:
+        """Return them as inference does, with any bypass mixed in."""
+        return self(batch) if batch.examples else self.head(self.encoder(batch)).float()
+
     def detached(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the outputs without the last layer, and with it. The second trains it alone."""
         below, block = self.encoder.states(batch, -1), batch.blocks[-1]

@@ -10,20 +10,38 @@ from transgnn.execution.group import Group
 from transgnn.execution.shards import ranges
 from transgnn.loader.devices import choose_device, mixed_precision
 from transgnn.loader.events import EventLoader, seeds_at
+from transgnn.loader.ids import IdEmbeddings
+from transgnn.loader.loader import Loader
 from transgnn.loader.planner import Budgets, plan_training
-from transgnn.models.model import SavedModel
+from transgnn.loader.remote import tensor_of
+from transgnn.models.model import IDS, SavedModel
+from transgnn.storage.spread import spread
 
+LARGE_BATCH = 256
 _last: list["Runner"] = []  # so that each shard need not copy the graph to a GPU again
+
+
+def batch_loader(saved: SavedModel) -> Loader:
+    """Return one for batches as large as training's, on a GPU if there is one."""
+    spec = replace(saved.spec, loader=replace(saved.spec.loader, backend="auto"))
+    device, ids = choose_device("cpu" if spec.train.device == "cpu" else "auto"), None
+    plan = plan_training(spec, saved.prepared.graph, Budgets.measure(spec, device, Group()))
+    if spec.model.id_embeddings:
+        rows = tensor_of(spread(saved.folder, IDS))
+        ids = IdEmbeddings(rows, range(len(rows)))
+    form = EventLoader if spec.reads_events else Loader
+    return form(saved.prepared, spec, device, plan, Group(), ids)
 
 
 class Runner:
     def __init__(self, saved: SavedModel) -> None:
-        spec, graph, self.saved = saved.spec, saved.prepared.graph, saved
-        self.device = device = choose_device("cpu" if spec.train.device == "cpu" else "auto")
-        plan = plan_training(spec, graph, Budgets.measure(spec, device, Group()))
-        self.loader = EventLoader(saved.prepared, spec, device, plan, Group())
-        self.model = saved.load().to(device)
-        self.size = max(spec.loader.batch_size // plan.pieces * spec.task.entry.level.ends // 2, 1)
+        spec, loader, self.saved = saved.spec, batch_loader(saved), saved
+        assert isinstance(loader, EventLoader)
+        self.loader, self.device, pieces = loader, loader.device, loader.plan.pieces
+        self.model = saved.load().to(self.device)
+        self.size = max(spec.loader.batch_size // pieces * spec.task.entry.level.ends // 2, 1)
+        if self.loader.facts.windows and pieces == 1:  # each table costs a batch some calls
+            self.size = max(self.size, min(LARGE_BATCH, 4 * spec.loader.batch_size))
 
     @staticmethod
     def of(saved: SavedModel) -> "Runner":

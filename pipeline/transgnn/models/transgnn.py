@@ -28,6 +28,9 @@ from transgnn.config.spec import LayerSpec, LoaderSpec, ModelSpec, SamplesSpec
 MAX_GLOBAL_NODES = 50_000  # beyond this, global attention goes over the top-k samples
 
 INPUT = LayerSpec("input", ".models.layers.layer:InputLayer", Needs("nothing"))
+TYPED_INPUT = LayerSpec(
+    "input", ".models.layers.tables:TypedInput", Needs("nothing", fixed_shapes=False)
+)
 TRANSFORMER = LayerSpec(
     "transformer", ".models.layers.transformer:Transformer", Needs("samples", ("hops",))
 )
@@ -60,6 +63,7 @@ def layers(
     )
     is_wanted = model.input_layer or model.id_embeddings
     found = [INPUT] if is_wanted or letters[0] == "T" or gnn.needs.hidden_input else []
+    found = [TYPED_INPUT] if model.encoders == "by_type" else found
     for at, letter in enumerate(letters):
         if letter == "G":
             fanout = fanouts.pop()

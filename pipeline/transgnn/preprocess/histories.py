@@ -24,7 +24,7 @@ from transgnn.execution.shards import fill
 from transgnn.execution.threads import kernel
 from transgnn.graph.channels import Channels
 from transgnn.graph.events import Events, label_codes
-from transgnn.graph.features import SparseFeatures
+from transgnn.graph.features import taken
 from transgnn.graph.split import is_labelled
 from transgnn.graph.store import Graph
 from transgnn.storage.artifact import Facts
@@ -44,6 +44,8 @@ def make_histories(graph: Graph, executor: Executor, folder: Folder) -> Facts:
         fill(executor, "preprocess", "known labels", partial(_codes, events), rows, folder)
     if channels.of_nodes:
         executor.call("preprocess", partial(_own_labels, graph, folder))
+    if events.facts.windows:
+        return {}
     every = executor.call("preprocess", partial(_even_ranges, events))
     fill(executor, "preprocess", "histories", partial(_shard, events), every, folder, RAGGED)
     return {}
@@ -72,7 +74,7 @@ def _own_labels(graph: Graph, folder: Folder) -> None:
     nodes = ends[rows[order], 0]
     folder.save("own_ptr", np.searchsorted(nodes, np.arange(graph.num_nodes + 1)))
     folder.save("own_times", times[rows[order]])
-    folder.save("own_labels", _running(codes[order].astype(np.float64), nodes.astype(np.int64), 0))
+    folder.save("own_labels", running(codes[order].astype(np.float64), nodes.astype(np.int64), 0))
 
 
 def _shard(events: Events, nodes: range) -> Arrays:
@@ -84,7 +86,7 @@ def _shard(events: Events, nodes: range) -> Arrays:
     if channels.types:
         columns.append(events.of_edges("types")[rows, None] == np.arange(channels.types))
     if channels.numbers:
-        columns.append(_numbers(events, rows, channels.numbers))
+        columns.append(taken(events.features, rows, np.array(channels.numbers)))
     if channels.of_edges:
         codes = label_codes(events.of_edges("labels")[rows], events.facts.past.codes)
         columns += [codes * side[:, None] for side in sides.T]
@@ -93,7 +95,7 @@ def _shard(events: Events, nodes: range) -> Arrays:
     order = np.argsort(pairs := owners << 32 | others, kind="stable")
     found = {"pair_others": others[order], "pair_times": times[order]}
     for name, x, groups in (("pair", values[order], pairs[order]), ("node", values, owners)):
-        parts = np.split(_running(x, groups, 2), [2, 2 + channels.plain], 1)
+        parts = np.split(running(x, groups, 2), [2, 2 + channels.plain], 1)
         named = zip(("lasts", "sums", "labels"), parts, strict=True)
         found |= {
             f"{name}_{key}": np.ascontiguousarray(part) for key, part in named if part.shape[1]
@@ -101,18 +103,8 @@ def _shard(events: Events, nodes: range) -> Arrays:
     return found
 
 
-def _numbers(events: Events, rows: ndarray, numbers: list[int]) -> ndarray:
-    if not isinstance(x := events.features, SparseFeatures):
-        return x[rows[:, None], numbers]
-    x, found = x[rows], np.zeros((len(rows), len(numbers)), np.float32)
-    places = np.searchsorted(numbers, x.indices).clip(max=len(numbers) - 1)
-    kept = np.array(numbers)[places] == x.indices
-    found[np.arange(len(rows)).repeat(np.diff(x.ptr))[kept], places[kept]] = x.values[kept]
-    return found
-
-
 @kernel
-def _running(values: ndarray, groups: ndarray, peaks: int) -> ndarray:
+def running(values: ndarray, groups: ndarray, peaks: int) -> ndarray:
     """In place, along each run of equal `groups`: maxima of the first `peaks` columns, and sums."""
     for at in range(1, len(values)):
         for column in range(values.shape[1] if groups[at] == groups[at - 1] else 0):

@@ -3,6 +3,7 @@
 A snapshot numbers only the nodes that existed then, so nothing that came later changes it.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,7 @@ from transgnn.execution.shards import fill, shards
 from transgnn.graph.columns import TYPE
 from transgnn.graph.features import positions
 from transgnn.graph.store import Graph, digest
+from transgnn.preprocess.pasts import PAST, Pasts
 from transgnn.preprocess.visible import ARRAYS, describe_part, feature_rows
 from transgnn.storage.artifact import SCRATCH, Facts
 from transgnn.storage.folder import Folder
@@ -22,19 +24,32 @@ NUMBERS = "numbers"  # of each of the whole graph's nodes in the snapshot, or -1
 STACKED = {"samples": {"samples": -1, "scores": 0}, "hops": {"hops": 0}}
 
 
-def make_snapshot(graph: Graph, time: float, executor: Executor, folder: Folder) -> Facts:
-    """Its edges go both ways. Without any node, it has no facts."""
+def make_snapshot(
+    graph: Graph, time: float, executor: Executor, folder: Folder, aggregates: Folder | None
+) -> Facts:
+    """Its edges go both ways. With `aggregates`, a row's features are its past.
+
+    Without any node, it has no facts.
+    """
     if not executor.call("preprocess", partial(_number, graph, time, folder)):
         return {}
-    work, ragged = partial(_shard, graph, time, folder), (*ARRAYS, "hashes")
+    features: Callable[[ndarray], dict[str, ndarray]] = partial(feature_rows, graph)
+    if aggregates:
+        features = executor.call("preprocess", partial(_pasts, graph, aggregates, time, folder))
+    work, ragged = partial(_shard, graph, time, features, folder), (*ARRAYS, "hashes")
     fill(executor, "preprocess", "snapshot", work, graph.num_nodes, folder, ragged)
     return executor.call("preprocess", partial(_describe, graph, folder))
+
+
+def _pasts(graph: Graph, aggregates: Folder, time: float, folder: Folder) -> Pasts:
+    return Pasts.fit(graph, aggregates, time, folder.array(NUMBERS))
 
 
 def _number(graph: Graph, time: float, folder: Folder) -> int:
     """A node exists if a table describes it by then, or an event has reached it."""
     facts, ptr, times = graph.facts, graph.events.log("ptr"), graph.events.log("times")
     described = {column.node_type for column in facts.columns if column.kind != TYPE}
+    described |= {table.name for table in facts.database.tables} if facts.database else set()
     exists = np.array([x in described for x in facts.node_types] or [bool(described)])
     exists = exists.repeat(list(map(len, facts.spans)))
     if graph.folder.has_array("node_times"):
@@ -45,14 +60,21 @@ def _number(graph: Graph, time: float, folder: Folder) -> int:
     return int(exists.sum())
 
 
-def _shard(graph: Graph, time: float, folder: Folder, shard: range) -> dict[str, ndarray]:
+def _shard(
+    graph: Graph,
+    time: float,
+    features: Callable[[ndarray], dict[str, ndarray]],
+    folder: Folder,
+    shard: range,
+) -> dict[str, ndarray]:
     numbers, events = folder.array(NUMBERS), graph.events
     nodes = shard.start + np.flatnonzero(numbers[shard.start : shard.stop] >= 0)
     ptr, at = positions(events.log("ptr"), nodes)
     owners, others = np.arange(len(nodes)).repeat(np.diff(ptr)), events.log("others")[at]
     kept = (events.log("times")[at] < time) & (others != nodes[owners])
+    kept &= numbers[others] >= 0
     pairs = np.unique(owners[kept] << 32 | numbers[others[kept]])
-    return feature_rows(graph, nodes) | {
+    return features(nodes) | {
         "indices": pairs.astype(np.int32),
         f"{SCRATCH}/ptr": np.bincount(pairs >> 32, minlength=len(nodes)),
         "hashes": graph.folder.array("hashes")[nodes],
@@ -60,6 +82,9 @@ def _shard(graph: Graph, time: float, folder: Folder, shard: range) -> dict[str,
 
 
 def _describe(graph: Graph, folder: Folder) -> Facts:
+    if graph.facts.database:
+        changes = {"columns": [PAST], "sparse": False, "database": None}
+        graph = Graph(graph.folder, graph.facts.model_copy(update=changes))
     facts = describe_part(graph, folder.array(NUMBERS), folder)
     facts["digests"]["ids"] = digest(folder.array("hashes"))
     return facts | {"events": None, "directed": False, "edge_types": [], "relations": []}

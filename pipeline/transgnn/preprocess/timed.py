@@ -3,7 +3,9 @@
 from dataclasses import replace
 from functools import partial
 
+from transgnn.config.load import load_config
 from transgnn.config.schema import Config
+from transgnn.config.section import changed
 from transgnn.config.spec import RunSpec
 from transgnn.errors import InputError
 from transgnn.execution.executor import Executor
@@ -14,7 +16,7 @@ from transgnn.preprocess.stage import preprocess
 from transgnn.storage.artifact import Artifact, Facts, build
 from transgnn.storage.folder import Folder
 
-HISTORIES = "histories"
+HISTORIES, AGGREGATES = "histories", "aggregates"
 
 
 def preprocess_events(
@@ -31,10 +33,14 @@ def preprocess_events(
     if facts.delay is not None:
         reads |= {"labels": digests["labels"], **facts.past.model_dump(include={"codes"})}
     prepared = Prepared(graph, {HISTORIES: build(root, HISTORIES, reads, make)})
+    if facts.windows:
+        prepared.parts[AGGREGATES] = _aggregates(graph, root, executor)
+        if "alpha" not in changed(config.samples):  # a row's past already tells of its neighbours
+            config = load_config(config, "samples.alpha=0")
     static = replace(spec, needs=spec.needs - {HISTORIES})
     if not (kinds := static.needs | ({"samples", "hops"} if config.export.samples else set())):
         return prepared
-    snapshots = (_snapshot(graph, x, root, executor) for x in reversed(snapshot_times(facts)))
+    snapshots = (_snapshot(prepared, x, root, executor) for x in reversed(snapshot_times(facts)))
     made = [preprocess(config, static, x, root, executor) if x else None for x in snapshots]
     if not made[0]:
         raise InputError(
@@ -46,13 +52,28 @@ def preprocess_events(
     return prepared
 
 
-def _snapshot(graph: Graph, time: float, root: Folder, executor: Executor) -> Graph | None:
+def _aggregates(graph: Graph, root: Folder, executor: Executor) -> Artifact:
+    def make(folder: Folder) -> Facts:
+        from transgnn.preprocess.aggregates import make_aggregates
+
+        return make_aggregates(graph, executor, folder)
+
+    reads: Facts = {name: graph.facts.digests[name] for name in ("events", "features")}
+    return build(root, AGGREGATES, reads | changed(graph.events.facts, include={"windows"}), make)
+
+
+def _snapshot(prepared: Prepared, time: float, root: Folder, executor: Executor) -> Graph | None:
+    graph, aggregates = prepared.graph, prepared.parts.get(AGGREGATES)
+
     def make(folder: Folder) -> Facts:
         from transgnn.preprocess.snapshots import make_snapshot
 
-        return make_snapshot(graph, time, executor, folder)
+        return make_snapshot(
+            graph, time, executor, folder, aggregates.folder if aggregates else None
+        )
 
     reads = {name: graph.facts.digests[name] for name in ("events", "features", "ids")}
+    reads |= {AGGREGATES: aggregates.fingerprint} if aggregates else {}
     made = build(root, "graph", reads | {"before": time}, make)
     return Graph(made.folder, GraphFacts(**made.facts)) if made.facts else None
 

@@ -12,6 +12,7 @@ from transgnn.graph.store import Graph
 from transgnn.models.model import SavedModel
 from transgnn.reporting.chances import curves
 from transgnn.reporting.projection import two_dimensions
+from transgnn.reporting.schema import drawn_schema
 from transgnn.storage.artifact import FORMATS, Artifact
 from transgnn.storage.folder import Folder
 from transgnn.storage.spread import spread
@@ -26,6 +27,7 @@ MAX_TEXT = 40
 
 
 def diagnose(saved: SavedModel, outputs: Folder, blend: Artifact | None = None) -> dict[str, Any]:
+    schema = drawn_schema(saved) if saved.prepared.graph.facts.database else None
     saved = replace(saved, prepared=saved.prepared.by_rows)
     graph, x = saved.prepared.graph, spread(outputs, "x")
     facts, nodes = graph.facts, some_of(MAP_NODES, graph.num_nodes)
@@ -44,6 +46,7 @@ def diagnose(saved: SavedModel, outputs: Folder, blend: Artifact | None = None) 
             "points": [[*p, g, i] for p, g, i in zip(points, groups, ids, strict=True)],
         },
         **_of_classes(saved, Blended.of(outputs, blend) if facts.classes else None),
+        "schema": schema,
         "samples": _samples(saved) if "samples" in saved.prepared.parts else None,
     }
 

@@ -25,6 +25,7 @@ SCRATCH = "scratch"  # a subfolder for work in progress, removed when the artifa
 # The version of each stored format. Raise one only together with a migration from the last.
 # A kind that is not listed, such as a new encoding, is at version 1.
 FORMATS = {
+    "database": 1,
     "tables": 1,
     "sentences": 1,
     "graph": 1,
@@ -34,6 +35,7 @@ FORMATS = {
     "trial": 1,
     "blend": 1,
     "histories": 1,
+    "aggregates": 1,
     "samples": 1,
     "landmarks": 1,
     "hops": 1,

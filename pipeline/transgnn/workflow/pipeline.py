@@ -1,6 +1,7 @@
 """One run of the stages, each made on demand from those before it."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -11,11 +12,14 @@ from transgnn.config.registry import load
 from transgnn.config.schema import Config
 from transgnn.defaults.positive import positive_class, require_threshold
 from transgnn.defaults.resolve import measure, resolve, spec_of
+from transgnn.errors import InputError
 from transgnn.execution.executor import Deferred, Executor, Work
 from transgnn.graph.prepared import Prepared
 from transgnn.graph.store import Graph, GraphFacts
 from transgnn.ingest.checking import described
+from transgnn.ingest.database.stage import Tabled, database_as_tables, describe_database
 from transgnn.ingest.datasets.stage import as_tables
+from transgnn.ingest.problems import reworded
 from transgnn.ingest.stage import ingest
 from transgnn.monitor.progress import warn
 from transgnn.preprocess.stage import known_labels, preprocess, visible_graph, with_partition
@@ -200,7 +204,14 @@ def describe_data(config: Config, work: Sequence[Work], executor: Executor) -> d
     def estimate(store: Artifact, num_train: int) -> Facts:
         return as_facts(Estimate(config, extent_of(store, num_train)))
 
-    return described(read, estimate, folders(config)["prepared"], executor, config.seed)
+    root = folders(config)["prepared"]
+    if not config.data.database:
+        return described(read, estimate, root, executor, config.seed)
+    database = describe_database(config, root, executor)
+    if not any(table["references"] for table in database["tables"].values()):
+        return {"database": database}
+    found = described(read, estimate, root, executor, config.seed)
+    return found | {"first_nodes": [], "first_edges": [], "database": database}
 
 
 def _ingest(
@@ -211,9 +222,18 @@ def _ingest(
     work: Sequence[Work],
     all_problems: bool = False,
 ) -> tuple[Artifact, Config]:
-    """Return the store, and the config with the task that a data set's labels suit."""
-    tabled = as_tables(config, root, executor)
+    """Return the store, and the config with what reading it has settled."""
     trained = GraphFacts(**earlier.facts["graph"]) if earlier else None
+    if trained and bool(trained.database) != bool(config.data.database):
+        raise InputError(
+            f"the model was trained {'on' if trained.database else 'without'} a database.\n"
+            "Give the data in the same form."
+        )
+    if config.data.database:
+        made = database_as_tables(config, trained.database if trained else None, root, executor)
+    else:
+        made = Tabled(as_tables(config, root, executor))
+    tabled = made.config
 
     @cache
     def foreseen() -> Executor:
@@ -223,5 +243,8 @@ def _ingest(
     # Whether one of the stores here is this graph's shows only once the files are hashed.
     if not any(name.startswith("graph-") for name in root.names()):
         foreseen()
-    store = ingest(tabled, root, Deferred(foreseen, executor.is_local), trained, all_problems)
-    return store, load_config(config, f"task.kind={tabled.task.kind}")
+    deferred = Deferred(foreseen, executor.is_local)
+    with reworded(made.wording) if made.wording else nullcontext():
+        store = ingest(tabled, root, deferred, trained, all_problems, made.schema)
+    settled = f"task.kind={tabled.task.kind}", f"data.snapshot={made.snapshot}"
+    return store, load_config(config, *settled)

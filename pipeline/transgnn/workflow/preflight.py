@@ -12,6 +12,7 @@ from transgnn.errors import InputError
 from transgnn.execution.executor import Work
 from transgnn.execution.faiss_build import require_one_faiss
 from transgnn.execution.gpu import has_nvidia_device
+from transgnn.ingest.database.copying import is_server
 from transgnn.ingest.edges.files import PARTS
 from transgnn.ingest.problems import attempt
 from transgnn.ingest.read.files import find_files
@@ -93,6 +94,8 @@ def _check_inputs(config: Config, on_cluster: bool) -> None:
     named += [(f"data.edges.{key}", getattr(x, key)) for x in data.edges for key in PARTS]
     named += [("data.labels.path", data.labels.path)]
     named += [("data.path", [data.path])] if data.path and not data.dataset else []
+    if data.database and not is_server(data.database):
+        named.append(("data.database", [data.database]))
     for key, path in ((key, path) for key, paths in named for path in paths):
         if "://" in path:
             try:

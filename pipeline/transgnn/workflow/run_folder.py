@@ -169,7 +169,7 @@ class RunFolder:
                 )
         inputs = [x for table in config.data.nodes for x in (*table.path, *table.feature_files)]
         inputs += [x for table in config.data.edges for key in PARTS for x in getattr(table, key)]
-        inputs += config.data.labels.path
+        inputs += [*config.data.labels.path, *filter(None, [config.data.database])]
         for path, parent in itertools.product(inputs, (self.top, self.top / "previous")):
             if any(names_own(path, parent, name) for name in shown):
                 raise InputError(

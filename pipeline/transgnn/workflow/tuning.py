@@ -16,6 +16,7 @@ from transgnn.errors import InputError, RunError
 from transgnn.execution.executor import Executor
 from transgnn.graph.split import Split
 from transgnn.graph.store import Graph
+from transgnn.ingest.database.copying import copy_of
 from transgnn.monitor.progress import say
 from transgnn.storage import audit
 from transgnn.storage.artifact import FORMATS, fingerprint
@@ -43,6 +44,9 @@ def tune(config: Config, variants: list[Variant], executor: Executor) -> dict[st
         )
         for variant in variants
     ]
+    if config.data.database:  # all trials read one state of it
+        snapshot = copy_of(config.data, prepared, executor).settings.get("snapshot", "auto")
+        configs = [load_config(x, f"data.snapshot={snapshot}") for x in configs]
     metric = _prepare(configs, executor)
     trials: dict[int, dict[str, Any]] = {}
 

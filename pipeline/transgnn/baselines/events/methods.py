@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from numpy import ndarray
-from scipy import sparse
 
+from transgnn.baselines.events.ridge import fit_ridge, ridge_of
 from transgnn.baselines.labels.boosting import boost, boosted, narrow_features, trees_per_round
 from transgnn.baselines.labels.method import Fitted
 from transgnn.baselines.labels.targets import Targets
 from transgnn.execution.shards import ranges
-from transgnn.graph.features import Features, SparseFeatures
+from transgnn.graph.features import Features, taken
 from transgnn.loader.events import EventLoader, example_width, seeds_at
 from transgnn.loader.history import node_width, pair_width
 
 AT_ONCE = 2**13
 WORK = 1e10  # rounds * trees * columns * rows
 MIN_ROUNDS, MAX_ROUNDS, PATIENCE = 20, 400, 25
-TREES, OWN_COLUMNS = "trees", "trees_on_own_columns"
+TREES, OWN_COLUMNS, LINEAR = "trees", "trees_on_own_columns", "linear"
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,10 @@ class Tabler:
     def __init__(self, loader: EventLoader) -> None:
         self.loader, self.facts, self.graph = loader, loader.facts, loader.graph
         self._own = narrow_features(self.facts.columns if self.facts.are_edges else [])
-        self._of_nodes = narrow_features(self.graph.facts.columns)
+        types = None
+        if (schema := self.graph.facts.database) and self.facts.windows:
+            types = [schema.tables[x.table].name for x in self.facts.windows.asked]
+        self._of_nodes = narrow_features(self.graph.facts.columns, types)
         self.first_own = example_width(self.facts)
         self.width = self.first_own + len(self._own) + self.facts.ends * len(self._of_nodes)
 
@@ -60,18 +63,18 @@ class Tabler:
                 ]
             if len(self._own):
                 features = self.graph.events.features if x.features is None else x.features
-                parts.append(_taken(features, x.rows, self._own))
+                parts.append(taken(features, x.rows, self._own))
             if len(self._of_nodes):
-                parts += [_taken(self.graph.features, end, self._of_nodes) for end in x.ends.T]
+                parts += [taken(self.graph.features, end, self._of_nodes) for end in x.ends.T]
             table[start : (start := start + len(x))] = np.column_stack(parts)
         return table
 
     def columns(self) -> dict[str, slice]:
-        """Return what each kind of trees reads."""
-        has_own = self.facts.labels and self.width > self.first_own
-        return {TREES: slice(None)} | (
-            {OWN_COLUMNS: slice(self.first_own, None)} if has_own else {}
-        )
+        """Return what each method reads."""
+        found = {TREES: slice(None)}
+        if self.facts.labels and self.width > self.first_own:
+            found[OWN_COLUMNS] = slice(self.first_own, None)
+        return found | ({LINEAR: slice(None)} if self.facts.windows else {})
 
     def rules(self, table: ndarray) -> dict[str, ndarray]:
         """Return the outputs of those that suit a task without labels."""
@@ -87,17 +90,11 @@ class Tabler:
         return {"edgebank": (sent > 0).astype(np.float32)}
 
 
-def _taken(features: Features, rows: ndarray, columns: ndarray) -> ndarray:
-    if not isinstance(x := features[rows], SparseFeatures):
-        return x[:, columns]
-    return sparse.csr_array((x.values, x.indices, x.ptr), x.shape)[:, columns].toarray()
-
-
 def fit_trees(targets: Targets, parts: list[tuple[ndarray, ndarray]]) -> Fitted | None:
     """Where they would take too long, they learn from the latest rows, or not at all."""
     (table, labels), *val = parts
     per_row = trees_per_round(targets) * table.shape[1]
-    if (rows := min(int(WORK / (MIN_ROUNDS * per_row)), len(table))) < max(
+    if not per_row or (rows := min(int(WORK / (MIN_ROUNDS * per_row)), len(table))) < max(
         min(len(table), 3000), 2
     ):
         return None
@@ -106,6 +103,13 @@ def fit_trees(targets: Targets, parts: list[tuple[ndarray, ndarray]]) -> Fitted 
     return boost(targets, parts, rounds, PATIENCE)
 
 
-def trees_of(fitted: Fitted, width: int, columns: slice) -> Callable[[ndarray], ndarray]:
-    outputs = boosted(fitted, width)
-    return lambda table: outputs(table[:, columns]) if len(table) else np.empty((0, width), "f4")
+def fit_method(name: str, targets: Targets, parts: list[tuple[ndarray, ndarray]]) -> Fitted | None:
+    return (fit_ridge if name == LINEAR else fit_trees)(targets, parts)
+
+
+def method_of(
+    name: str, fitted: Fitted, targets: Targets, columns: slice
+) -> Callable[[ndarray], ndarray]:
+    outputs = ridge_of(fitted, targets) if name == LINEAR else boosted(fitted, targets.width)
+    none = np.empty((0, targets.width), np.float32)
+    return lambda table: outputs(table[:, columns]) if len(table) else none

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy import ndarray
 
-from transgnn.baselines.events.methods import Asked, Tabler, fit_trees, trees_of
+from transgnn.baselines.events.methods import Asked, Tabler, fit_method, method_of
 from transgnn.baselines.job import Job
 from transgnn.baselines.labels.blended import NETWORK
 from transgnn.baselines.labels.choosing import PARTS, Chosen, Outputs, beside, choose, final_scores
@@ -52,7 +52,7 @@ class Blend:
         names = [f"{x}.{at}" for at, own in enumerate(self.chosen) for x in own.methods]
         fitted, columns = read_fitted(names, folder), self.tabler.columns()
         self.methods = [
-            {x: trees_of(fitted[f"{x}.{at}"], own.targets.width, columns[x]) for x in own.methods}
+            {x: method_of(x, fitted[f"{x}.{at}"], own.targets, columns[x]) for x in own.methods}
             for at, own in enumerate(self.chosen)
         ]
 
@@ -133,13 +133,15 @@ class _Column:
         if job.earlier and chosen:
             own = read_fitted([f"{x}.{at}" for x in chosen.methods], job.earlier.folder)
         else:
-            tried = {f"{x}.{at}": self._fit(targets, y) for x, y in columns.items() if self.tables}
+            tried = {
+                f"{x}.{at}": self._fit(x, targets, y) for x, y in columns.items() if self.tables
+            }
             own = {name: x for name, x in tried.items() if x}
         fitted |= own
         names = [name.rpartition(".")[0] for name in own]
         outputs: dict[str, Outputs] = {x: {NETWORK: self.network[x]} for x in PARTS}
-        for name, trees in zip(names, own.values(), strict=True):
-            method = trees_of(trees, targets.width, columns[name])
+        for name, learned in zip(names, own.values(), strict=True):
+            method = method_of(name, learned, targets, columns[name])
             for part in PARTS:
                 outputs[part][name] = method(self.tables[part])
         if not chosen:
@@ -177,9 +179,11 @@ class _Column:
             labels if len(labels) else np.zeros(1, labels.dtype),
         )
 
-    def _fit(self, targets: Targets, columns: slice) -> Fitted | None:
+    def _fit(self, name: str, targets: Targets, columns: slice) -> Fitted | None:
         parts = ((self.tables[x], *self._learned(x)) for x in ("train", "val"))
-        return fit_trees(targets, [(table[rows, columns], labels) for table, rows, labels in parts])
+        return fit_method(
+            name, targets, [(table[rows, columns], labels) for table, rows, labels in parts]
+        )
 
 
 def _rows(kept: ndarray) -> ndarray | slice:

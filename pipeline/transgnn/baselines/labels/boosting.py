@@ -76,8 +76,9 @@ def _threads(table: ndarray) -> int:
     return min(num_threads(), table.size // VALUES_PER_THREAD + 1)
 
 
-def narrow_features(columns: list[FeatureColumn]) -> ndarray:
-    """Return the features of the narrowest columns."""
+def narrow_features(columns: list[FeatureColumn], types: list[str] | None = None) -> ndarray:
+    """Return the features of the narrowest columns, of all node types or of some."""
     widths = np.array([column.width for column in columns], int)
-    widths = widths.repeat(widths)
+    is_other = np.array([bool(types and x.node_type not in types) for x in columns], bool)
+    widths = np.where(is_other, NARROW + 1, widths).repeat(widths)
     return np.sort(widths.argsort(kind="stable")[: min((widths <= NARROW).sum(), MAX_PLAIN)])

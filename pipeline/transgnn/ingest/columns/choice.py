@@ -25,17 +25,17 @@ LIKE_A_SPLIT = "like a split"
 _load = cache(load)  # a table may have a hundred thousand columns
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     return re.findall(r"[a-z]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", plain_name(name)).lower())
 
 
 def may_be_id(name: str) -> bool:
     """Tell from the name whether whole numbers in a column are names rather than amounts."""
-    return bool(ID_WORDS & set(_words(name)[-1:])) or is_string(name)
+    return bool(ID_WORDS & set(words_of(name)[-1:])) or is_string(name)
 
 
 def new_stats(name: str) -> ColumnStats:
-    return ColumnStats(may_be_id(name), may_be_code=bool(CODE_WORDS & set(_words(name)[-1:])))
+    return ColumnStats(may_be_id(name), may_be_code=bool(CODE_WORDS & set(words_of(name)[-1:])))
 
 
 def check_width(width: int) -> None:
@@ -92,4 +92,4 @@ def _is_split(name: str, stats: ColumnStats) -> bool:
         hashes(pa.array(spellings)).tolist()
     ):
         return True
-    return bool(SPLIT_WORDS & set(_words(name)[-1:])) and not stats.has_fractions
+    return bool(SPLIT_WORDS & set(words_of(name)[-1:])) and not stats.has_fractions

@@ -50,9 +50,13 @@ def all_columns(parts: list[TableFeatures], types: list[str]) -> list[FeatureCol
     return columns
 
 
-def is_sparse(parts: list[TableFeatures], num_nodes: int, width: int) -> bool:
+def is_sparse(
+    parts: list[TableFeatures], num_nodes: int, width: int, by_table: bool = False
+) -> bool:
+    """With `by_table`, a row keeps only its own table's features wherever that is smaller."""
     entries = sum(int(np.prod(part.given.shape)) + part.bags.entries for part in parts)
     is_thin = width >= MIN_SPARSE_WIDTH and entries <= MAX_SPARSE_SHARE * num_nodes * width
+    is_thin |= by_table and 2 * entries < num_nodes * width
     return bool(is_thin) or any(part.mostly_zeros for part in parts)
 
 

@@ -22,11 +22,19 @@ LISTS = {f"event_{name}": name for name in ("times", "others", "rows")}
 
 
 def write_log(
-    workers: Workers, num_rows: int, num_nodes: int, period: tuple[float, float], folder: Folder
+    workers: Workers,
+    num_rows: int,
+    num_nodes: int,
+    period: tuple[float, float],
+    folder: Folder,
+    of_rows: bool,
 ) -> int:
-    """Return the number of events. Most times lie in `period`."""
+    """Return the number of events. Most times lie in `period`.
+
+    With `of_rows`, a source sees its edges from its own time on, but a target only after that.
+    """
     size, scratch = records_per_task(2 * num_rows, ENTRY.itemsize), workers.scratch / "events"
-    log = _Log(folder, scratch, num_nodes, period, folder.has_array(NODE_TIMES))
+    log = _Log(folder, scratch, num_nodes, period, folder.has_array(NODE_TIMES), of_rows)
     runs = list(workers.each("sorting events", log.run, ranges(range(num_rows), size // 2)))
     cuts = key_cuts(runs, size)
     every, merge = row_ranges(cuts, num_nodes, folder), partial(log.merge, runs, cuts)
@@ -44,6 +52,7 @@ class _Log:
     num_nodes: int
     period: tuple[float, float]
     has_node_times: bool
+    of_rows: bool
 
     def run(self, span: range) -> Run:
         ends, times = (
@@ -52,8 +61,9 @@ class _Log:
         kept = np.flatnonzero(ends[:, 0] >= 0)
         ends, times, rows = ends[kept], times[kept], span.start + kept
         if self.has_node_times:  # a node's edges without a time come with it
-            born = spread(self.store, NODE_TIMES)[ends.ravel()].reshape(-1, 2).max(1)
-            times = np.maximum(times, np.nextafter(born, -np.inf))
+            born = spread(self.store, NODE_TIMES)[ends.ravel()].reshape(-1, 2)
+            times = np.maximum(times, np.nextafter(born.max(1), -np.inf))
+            times = np.stack([times, np.maximum(times, born[:, 0])]) if self.of_rows else times
         low, high = self.period
         rough = ((times - low) / (high - low or 1) * 2**31).clip(0, 2**32 - 1).astype(np.int64)
         entries = np.empty((2, len(rows)), ENTRY)

@@ -47,6 +47,7 @@ class RowReader:
     types: Sequence[str] = ()
     labels: Sequence[Labels] = ()  # without their columns, the rows have none
     store: Folder | None = None  # if it has the nodes' times
+    until: float | None = None  # later rows are dropped
 
     def read(self, lot: Lot, faults: Faults, clock: Values) -> Arrays:
         kept, ends = [at for at, _ in enumerate(self.roles) if at in lot.sections], self.ends
@@ -74,6 +75,9 @@ class RowReader:
         }
         if "time" in cells:
             found["times"][kept] = clock.times(cells["time"], faults, kept)[0][kept]
+        if self.until is not None:
+            is_late = found["times"] > self.until
+            found["ends"][is_late], found["times"][is_late] = -1, np.inf
         if "time" in cells and self.store and label_role(0) in cells:
             born = spread(self.store, NODE_TIMES)[found["ends"].clip(0).ravel()]
             is_early = found["times"] < born.reshape(len(places), -1).max(1)

@@ -31,7 +31,7 @@ class Splitting:
     seed: int
     has_delay: bool
     seconds: float | None
-    latest_node: float
+    node_times: list[float]  # the first and the last
     trained: Past | None
     trained_labels: str | None  # their digest, if the model is only applied
 
@@ -42,8 +42,8 @@ class Splitting:
         labels = folder.array("labels")[own] if self.labels else np.zeros(len(times), np.int32)
         rows = np.flatnonzero((folder.array("ends")[own, 0] >= 0) & is_labelled(labels))
         edge_times = self.edges.array("times")
-        known = [x[np.isfinite(x)] for x in (edge_times, times, np.array([self.latest_node]))]
-        earliest = min(x.min(initial=np.inf) for x in known[:2])
+        known = [x[np.isfinite(x)] for x in (edge_times, times, np.array(self.node_times))]
+        earliest = min(x.min(initial=np.inf) for x in known)
         last = max(x.max(initial=-np.inf) for x in known)
         now = float(np.nextafter(last, np.inf)) if last > -np.inf else 0.0
         are_timed, parts = len(known[1]) > 0, split[own][rows]

@@ -22,7 +22,6 @@ from transgnn.ingest.edges.values import Values
 from transgnn.ingest.events import columns
 from transgnn.ingest.events.features import seen_until, write_row_features
 from transgnn.ingest.events.log import LISTS, write_log
-from transgnn.ingest.events.questions import ask_about_events, ask_about_periods
 from transgnn.ingest.events.rows import (
     GIVEN,
     NODE_TIMES,
@@ -39,6 +38,7 @@ from transgnn.ingest.events.times import (
     node_times,
     require_unit,
     unit_seconds,
+    until_in_units,
 )
 from transgnn.ingest.nodes.census import Census
 from transgnn.ingest.nodes.columns import NodeColumns
@@ -55,8 +55,15 @@ class EventWriter:
     """`add_nodes` comes before the edges are read, and `write` once the nodes are in order."""
 
     def __init__(
-        self, config: Config, trained: GraphFacts | None, census: Census, folder: Folder
+        self,
+        config: Config,
+        trained: GraphFacts | None,
+        census: Census,
+        folder: Folder,
+        of_rows: bool = False,
     ) -> None:
+        """With `of_rows`, each edge is a foreign key in its source's row."""
+        self.of_rows = of_rows
         self.config, self.trained, self.census, self.folder = config, trained, census, folder
         self.earlier, self.workers = trained.events if trained else None, census.workers
         self.clocks: Clocks = {}
@@ -93,18 +100,24 @@ class EventWriter:
         edges, asked, labels = self._tables(records, types, None if born is None else folder)
         if any_reported():
             return {}
+        until = until_in_units(self.config.data.until, self.clocks)
+        for table in edges if until is not None else ():
+            table.reader = replace(table.reader, until=until)
         write_rows(edges, workers, folder / EDGE_ROWS)
         if self._labels:
             write_rows(asked, workers, folder / LABEL_ROWS)
-        found = self._split(asked or edges, labels, -np.inf if born is None else born.max())
+        found = self._split(asked or edges, labels, _period(born, until))
+        has_node_times, born = born is not None, None
+        found["frozen"] = None if until is None else np.nextafter(until, np.inf)
         past, rows, given = found["past"], edges[-1].rows.stop, found.pop("given")
         period = past.until - past.span, past.until
-        found["count"] = write_log(workers, rows, order.num_nodes, period, folder)
+        found["count"] = write_log(workers, rows, order.num_nodes, period, folder, self.of_rows)
         found |= {} if labels else self._ask(past, order)
         marks = workers.scratch / "past"
         seen = seen_until(past.until, folder / EDGE_ROWS, "times", rows, workers, marks / "rows")
-        if born is not None:
-            self.seen = seen_until(past.until, folder, NODE_TIMES, len(born), workers, marks)
+        if has_node_times:
+            last = past.until if until is None else min(past.until, until)
+            self.seen = seen_until(last, folder, NODE_TIMES, order.num_nodes, workers, marks)
         tables = [x.table for x in edges]
         with reworded(columns.AS_EDGES):
             found["columns"], found["sparse"], hashed = write_row_features(
@@ -136,6 +149,8 @@ class EventWriter:
         return edges, asked, labels
 
     def _ask(self, past: Past, order: Order) -> Facts:
+        from transgnn.ingest.events.questions import ask_about_events, ask_about_periods
+
         work = partial(ask_about_events, self.folder, [*order.spans.values()])
         if self.config.task.repeats:
             work = partial(ask_about_periods, self.folder, past, not self.config.trained)
@@ -182,13 +197,13 @@ class EventWriter:
             table.reader = replace(table.reader, labels=encoders)
         return found
 
-    def _split(self, asked: list[RowTable], labels: list[LabelColumn], latest: float) -> Facts:
+    def _split(self, asked: list[RowTable], labels: list[LabelColumn], born: list[float]) -> Facts:
         config, seconds = self.config, unit_seconds(self.clocks)
         if self.earlier:
             require_unit(self.clocks, seconds := self.earlier.past.seconds)
         own = self._labels or config.data.labelled_edges
         key = "data.labels" if self._labels else "data.edges"
-        delay = delay_in_units(own.label_delay if own else None, seconds, key)
+        delay = delay_in_units(own.label_delay if own else None, seconds, f"{key}.label_delay")
         rows, readers = range(asked[0].rows.start, asked[-1].rows.stop), [x.reader for x in asked]
         applied = self.trained if config.trained else None
         splitting = Splitting(
@@ -203,7 +218,7 @@ class EventWriter:
             seed=config.seed,
             has_delay=delay is not None,
             seconds=seconds,
-            latest_node=float(latest),
+            node_times=born,
             trained=self.earlier.past if self.earlier else None,
             trained_labels=applied.digests["given"] if applied else None,
         )
@@ -227,3 +242,12 @@ class EventWriter:
             (self.folder / name).remove(SCRATCH)
             (self.folder / name).remove_array(GIVEN)
         return digests_of(self.workers, self.folder, groups, nodes, self.trained)
+
+
+def _period(born: np.ndarray | None, until: float | None) -> list[float]:
+    """Return the first and the last of the nodes' times, if any has one."""
+    if born is None:
+        return []
+    known = np.isfinite(born) & (True if until is None else born <= until)
+    ends = born.min(where=known, initial=np.inf), born.max(where=known, initial=-np.inf)
+    return list(map(float, ends)) * bool(known.any())

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from transgnn.config.data import Table, seconds_in
+from transgnn.config.data import Table, seconds_at, seconds_in
 from transgnn.errors import InputError
 from transgnn.ingest.columns.stats import ColumnStats
 from transgnn.ingest.columns.time_units import NAMES, SECONDS, UNKNOWN
@@ -100,7 +100,20 @@ def delay_in_units(delay: float | str | None, seconds: float | None, key: str) -
         return delay
     if seconds is None:
         raise InputError(
-            f"{key}.label_delay is {delay}, but the times are plain numbers, not dates.\n"
+            f"{key} is {delay}, but the times are plain numbers, not dates.\n"
             "Give it as a number in their unit."
         )
     return seconds_in(delay) / seconds
+
+
+def until_in_units(until: float | str | None, clocks: Clocks) -> float | None:
+    if not isinstance(until, str):
+        if until is not None and any(clock.has_dates for clock in clocks.values()):
+            raise InputError("data.until is a number, but the times are dates.\nWrite 2024-12-31.")
+        return until
+    if (seconds := unit_seconds(clocks)) is None:
+        raise InputError(
+            f"data.until is {until}, but the times are plain numbers, not dates.\n"
+            "Give it as such a number."
+        )
+    return seconds_at(until) / seconds

@@ -26,6 +26,7 @@ def write_nodes(
     folder: Folder,
     workers: Workers,
     seen: Seen | None = None,
+    by_table: bool = False,
 ) -> Facts:
     """Return the facts about the nodes, or none if there are problems. A fit reads those `seen`.
 
@@ -52,7 +53,9 @@ def write_nodes(
         _check_given(parts, order, trained)
     else:
         columns = all_columns(parts, list(order.spans))
-        sparse = is_sparse(parts, order.num_nodes, sum(column.width for column in columns))
+        sparse = is_sparse(
+            parts, order.num_nodes, sum(column.width for column in columns), by_table
+        )
     form = max((nodes.precision for nodes in config.data.nodes), default="float32")
     form = "sparse" if sparse else form
     hashed = {"features": write_features(workers, parts, columns, order.spans, form, folder)}

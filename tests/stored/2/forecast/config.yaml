@@ -50,6 +50,15 @@ data:
     label: null
     split: null
     label_delay: null
+    table: null
+    aggregate: null
+    horizon: null
+    active: null
+    where: {}
+  database: null
+  tables: {}
+  snapshot: auto
+  until: null
 task:
   kind: temporal_link
   class_weights: none
@@ -105,6 +114,7 @@ model:
   last_heads: concat
   similarity_bias: false
   input_layer: true
+  encoders: linear
   id_embeddings: false
   bypass: false
   residual: true

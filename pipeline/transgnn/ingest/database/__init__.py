@@ -1,0 +1,1 @@
+"""Turn a relational database into tables of nodes and edges."""
