@@ -18,11 +18,11 @@ COPY scripts/install scripts/
 FROM base AS cpu
 # To leave out torch's CUDA libraries, pass the index of its CPU builds with --build-arg.
 ARG PIP_EXTRA_INDEX_URL
-RUN pip install --constraint constraints.txt ".[s3]"
+RUN pip install --constraint constraints.txt ".[s3,postgres,serve]"
 USER 1000
 
 FROM base AS gpu
-RUN python scripts/install --faiss gpu --extra s3 --constraint constraints.txt \
+RUN python scripts/install --faiss gpu --extra s3 --extra postgres --extra serve --constraint constraints.txt \
     && python -c 'import triton' \
     && echo '#include <Python.h>' | gcc -fsyntax-only -x c \
         -I"$(python -c 'import sysconfig; print(sysconfig.get_path("include"))')" -

@@ -25,6 +25,14 @@ def _seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _few_explanations():
+    """Hundreds of runs write a report. `tests/live` has the test of what that explains."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("transgnn.reporting.explained.NODES", 0)
+        yield
+
+
 @pytest.fixture
 def real_graphs():
     if "TRANSGNN_DATA" not in os.environ:

@@ -20,8 +20,8 @@ ROOT, COUNT = Path(__file__).parents[1], 120
 HAVE_OWN_TESTS = ("tutorial", "churn", "extending")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [page for page in PAGES if page.stem not in HAVE_OWN_TESTS]
-# Only the arguments of these are checked here. tests/jobs and tests/cluster run them.
-TAKE_LONG = re.compile(r"transgnn (submit|jobs|tune|doctor)|train\.workers")
+# Only the arguments of these are checked here. tests/jobs, cluster and live run them.
+TAKE_LONG = re.compile(r"transgnn (submit|jobs|tune|doctor|serve)|train\.workers")
 CONFIG = """
 output: runs/pages
 data:
@@ -50,6 +50,8 @@ def write_files():
         "pairs": payments[["from", "to", "at"]][:9],
         **dict.fromkeys(("pages", "new-pages"), pages),
         **dict.fromkeys(("links", "new-links"), links),
+        "gone": links[["from", "to"]][:5],
+        "sold-out": films[["id"]][:5],
         "films": films,
         "users": films[["id", "year"]],
         "actors": films[["id", "year"]],
@@ -106,7 +108,7 @@ def test_the_examples_work(page, tmp_path, monkeypatch):
     names = {}
     for language, text in re.findall(r"```(\w*)\n(.*?)```", page.read_text(), re.DOTALL):
         if language == "sh":
-            for line in text.replace("\\\n", " ").splitlines():
+            for line in text.replace("\\\n", " ").replace(",\n ", ",").splitlines():
                 run_command(line)
         elif language == "yaml":
             tree = yaml.safe_load(CONFIG) | yaml.safe_load(text)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ import pandas as pd
 import pytest
 
 import transgnn
+from live import grown
+from transgnn.serving.current import Current
 from transgnn.storage.artifact import FORMATS, IN_PARTS
 
 STORED = sorted((Path(__file__).parent / "stored").iterdir())
@@ -71,6 +74,23 @@ def test_a_stored_checkpoint_resumes(stored, name):
     assert len(losses) == len(reached)
     if name == "unfinished_labels":  # that code drew a step's edges by another generator
         assert losses == pytest.approx(reached, abs=1e-3)
+
+
+@runs("updated")
+def test_a_stored_update_answers_and_is_updated_again(stored, name, tmp_path, monkeypatch):
+    monkeypatch.setattr("transgnn.live.approximate.MIN_NODES", 24)
+    run, exported = stored / name, grown.exported(stored / name)["embedding"]
+    made = sorted(run.rglob("manifest.json"))
+    with closing(Current(str(run))) as current:
+        live = current.served.live
+        assert live.searcher.indices
+        found = [x["embedding"] for x in grown.ask(live, "embed", ids=list(exported.index))]
+        np.testing.assert_allclose(found, np.stack(exported), atol=1e-6)
+        expected = [pytest.approx(x, abs=1e-5) for x in transgnn.similar(run, 99, k=3)]
+        assert grown.ask(live, "similar", ids=[99], k=3) == expected
+    assert sorted(run.rglob("manifest.json")) == made
+    given = f"data.edges.removed={stored}/more-edges.csv", f"output={tmp_path}/again"
+    assert transgnn.update(run, *given)["update"]["updates"] == 2
 
 
 def test_a_stored_index_gives_the_same_answers(stored):

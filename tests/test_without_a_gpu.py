@@ -65,7 +65,10 @@ def test_the_gpu_tests_pass_on_a_pretended_gpu_and_all_that_they_launch_compiles
     outputs = side_by_side(
         [
             ([*pretended, "tests/gpu/test_runs.py", "tests/gpu/test_steps.py"], listing),
-            ([*pretended, "tests/gpu/test_events.py", "tests/gpu/test_database.py"], listing),
+            (
+                [*pretended, *(f"tests/gpu/test_{x}.py" for x in ("events", "database", "live"))],
+                listing,
+            ),
             ([*pretended, *others, "-k", LEFT_OUT], environment),
             ([*pretended, "tests/gpu/test_proof.py"], interpreting),
         ]

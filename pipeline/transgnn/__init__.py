@@ -21,8 +21,11 @@ if TYPE_CHECKING:
     from transgnn.ingest.datasets.objects import from_graph
     from transgnn.ingest.example import example
     from transgnn.reporting.page import report
+    from transgnn.serving.server import serve
     from transgnn.stages import predict, run
+    from transgnn.workflow.asking import explain, recommend_all
     from transgnn.workflow.scoring import score
+    from transgnn.workflow.updating import update
 
 __all__ = [
     "Config",
@@ -32,15 +35,19 @@ __all__ = [
     "RunError",
     "doctor",
     "example",
+    "explain",
     "from_graph",
     "load_config",
     "predict",
     "recommend",
+    "recommend_all",
     "report",
     "run",
     "score",
+    "serve",
     "similar",
     "stages",
+    "update",
 ]
 
 _HOMES = {
@@ -59,6 +66,10 @@ _HOMES = {
     "similar": "infer.search",
     "score": "workflow.scoring",
     "report": "reporting.page",
+    "explain": "workflow.asking",
+    "recommend_all": "workflow.asking",
+    "serve": "serving.server",
+    "update": "workflow.updating",
 }
 
 # The libraries read their variables as they load, so these cannot wait.

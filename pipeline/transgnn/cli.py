@@ -43,6 +43,10 @@ Unknown = Annotated[
         parser=str, metavar="error|skip", help="With skip, ids that the run lacks get a warning."
     ),
 ]
+IdFile = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A table with ids, in `id` or its first column.")
+]
+EXPLAINED = 10  # of each kind, unless as JSON
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tab-separated lines.")]
 
 
@@ -66,10 +70,14 @@ def _print_tables(config: "Config") -> None:
         print(f"{name.partition('.')[0]}: {config.output.rstrip('/')}/{name}")
 
 
+def _print_json(value: Any) -> None:
+    text = json.dumps(value, ensure_ascii=False)
+    print(CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+
+
 def _print_matches(matches: list[dict[str, Any]], as_json: bool) -> None:
     if as_json:
-        text = json.dumps(matches, ensure_ascii=False)
-        print(CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+        _print_json(matches)
         return
     cells = ((match["id"], match["neighbor"], f"{match['score']:.4f}") for match in matches)
     rows = ([printable(str(cell)) for cell in row] for row in cells)
@@ -188,16 +196,78 @@ def similar(
 @app.command()
 def recommend(
     run: Run,
-    ids: Ids,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID...", show_default=False)] = None,
     k: K = 10,
     type: NodeType = None,
     unknown: Unknown = "error",
     as_json: AsJson = False,
     relation: Annotated[str | None, typer.Option(help="The edges' type, for links.")] = None,
+    allowed: IdFile = None,
+    excluded: IdFile = None,
+    everyone: Annotated[
+        bool, typer.Option("--all", help="For every source, into --output. Takes cluster.*=...")
+    ] = False,
+    output: Annotated[str | None, typer.Option(metavar="FILE.parquet")] = None,
 ) -> None:
-    """Print the best items or targets for some ids."""
-    found = transgnn.recommend(run, ids, k=k, type=type, unknown=unknown, relation=relation)
-    _print_matches(found, as_json)
+    """Print the best items or targets for some ids, or write them for all."""
+    if everyone != bool(output) or not (everyone or ids):
+        raise InputError("recommend needs some ids, or else --all and --output.\nAdd them.")
+    options: dict[str, Any] = {"k": k, "relation": relation}
+    for name, path in (("allowed", allowed), ("excluded", excluded)):
+        if path:
+            from transgnn.ingest.read.id_lists import ids_in
+
+            options[name] = ids_in(path, f"--{name}")
+    if output:
+        print(transgnn.recommend_all(run, output, *ids or [], **options))
+        return
+    _print_matches(
+        transgnn.recommend(run, ids or [], type=type, unknown=unknown, **options), as_json
+    )
+
+
+@app.command()
+def explain(
+    run: Run,
+    id: Annotated[str, typer.Argument(metavar="ID")],
+    type: NodeType = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the columns, neighbours and samples that moved a node's prediction."""
+    found = transgnn.explain(run, id, type=type)
+    if as_json:
+        _print_json(found)
+        return
+    print(printable(f"{found['id']}: {found.get('prediction')}"))
+    for key in ("columns", "neighbors", "samples"):
+        for x in found[key][:EXPLAINED]:
+            print(printable(f"{key[:-1]}\t{x.get('name', x.get('id'))}\t{x['effect']:+.4f}"))
+
+
+@app.command()
+def update(
+    run: Run, settings: Annotated[list[str] | None, typer.Argument(metavar="key=value ...")] = None
+) -> None:
+    """Make a new run from an old one and files of new, changed or removed rows."""
+    gc.set_threshold(50_000)  # half of its time goes to loading libraries, which leave no garbage
+    transgnn.update(run, *settings or [])
+    config = transgnn.load_config(run, *(x for x in settings or [] if x.startswith("output=")))
+    for name in ("embeddings", "predictions")[: 1 + bool(config.task.entry.labels)]:
+        print(f"{name}: {config.output.rstrip('/')}/{name}")
+
+
+@app.command()
+def serve(
+    run: Run,
+    settings: Annotated[list[str] | None, typer.Argument(metavar="[cluster.address=...]")] = None,
+    host: Annotated[str, typer.Option(help="Any but loopback needs TRANSGNN_TOKEN.")] = "127.0.0.1",
+    port: int = 8000,
+    min_replicas: Annotated[int, typer.Option(help="On a cluster.")] = 1,
+    max_replicas: Annotated[int, typer.Option(help="On a cluster.")] = 8,
+) -> None:
+    """Answer over HTTP, also for new rows, and print the address."""
+    replicas = {"min_replicas": min_replicas, "max_replicas": max_replicas}
+    transgnn.serve(run, *settings or [], host=host, port=port, **replicas)
 
 
 @app.command()

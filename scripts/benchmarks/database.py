@@ -10,6 +10,7 @@ import transgnn
 from benchmarks.machine import describe
 from benchmarks.scale import measure, measure_python
 from transgnn.ingest.database import shop
+from transgnn.loader.devices import CPU
 
 SETTINGS = (
     "data.tables={customers: {time: joined}, orders: {time: placed}, tickets: {time: opened}}",
@@ -36,7 +37,7 @@ def main() -> None:
         config = transgnn.example(folder, nodes=options.rows // shop.ROWS, database=True)
         with closing(sqlite3.connect(path := Path(folder, shop.FILE))) as database:
             rows = sum(database.execute(f"SELECT count(*) FROM {x}").fetchone()[0] for x in TABLES)
-        print(f"{describe()}\n{rows:,} rows, {path.stat().st_size / 2**30:.1f} GiB")
+        print(f"{describe(CPU)}\n{rows:,} rows, {path.stat().st_size / 2**30:.1f} GiB")
         print("\n| Work | Seconds | Anonymous GiB | With mapped files |\n|---|---|---|---|")
 
         def show(work: str, figures: list[float]) -> None:

@@ -1,5 +1,6 @@
 """The KubeRay manifests and the image agree with the package. No cluster runs them here."""
 
+import pkgutil
 import re
 import shlex
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 from pydantic import ByteSize, TypeAdapter
+from ray.serve import Application
+from ray.serve.schema import ServeDeploySchema
 
 from transgnn import load_config
 
@@ -34,6 +37,18 @@ def test_a_manifest_provides_what_its_command_asks_for(kind, config):
     assert mounts[asked.cluster.cache.path] > asked.cluster.cache.size
     assert mounts["/dev/shm"] > int(group["rayStartParams"]["object-store-memory"])
     assert ("nvidia.com/gpu" in container["resources"]["limits"]) == (asked.train.device == "cuda")
+
+
+def test_the_service_names_an_application_that_ray_serve_builds():
+    spec = yaml.safe_load((ROOT / "jobs/kuberay/serve.yaml").read_text())["spec"]
+    [own] = ServeDeploySchema(**yaml.safe_load(spec["serveConfigV2"])).applications
+    assert isinstance(pkgutil.resolve_name(own.import_path)(own.args), Application)
+    cluster = spec["rayClusterConfig"]
+    assert f"ray=={cluster['rayVersion']}\n" in (ROOT / "constraints.txt").read_text()
+    [group] = cluster["workerGroupSpecs"]
+    [container] = group["template"]["spec"]["containers"]
+    cores = group["maxReplicas"] * int(container["resources"]["limits"]["cpu"])
+    assert cores >= own.args["max_replicas"] * own.args["cpus"]
 
 
 def test_the_gpu_image_finds_the_driver_and_has_what_it_copies():

@@ -1,15 +1,19 @@
 """Training with two workers, on one embedded Ray."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import transgnn
 from cluster.processes import wait_until
+from database import shops
 from events import logs
 from jobs.runs import Trap, history
+from transgnn import cli
 from transgnn.cluster.connect import connected
 from transgnn.models.model import IDS, WEIGHTS
 
@@ -79,3 +83,28 @@ def test_two_workers_on_events_learn_what_one_does_though_one_is_killed(trap, tm
     losses = [[line["loss"] for line in history(tmp_path / name)] for name in ("run", "two")]
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)
     assert one["test"] == pytest.approx(two["test"], abs=0.02)
+
+
+@pytest.mark.usefixtures("trap")
+def test_two_workers_learn_from_a_database(tmp_path):
+    config = transgnn.example(tmp_path, nodes=40, database=True)
+    given = (*shops.CHURN, *shops.SMALL, "model.dropout=0", "train.device=cpu")
+    for workers, address in ((1, "none"), (2, "local")):
+        settings = f"train.workers={workers}", f"cluster.address={address}"
+        transgnn.run(config, *given, *settings, f"output={tmp_path}/{workers}")
+    one, two = ([x["val_loss"] for x in history(tmp_path / name)] for name in "12")
+    assert two == pytest.approx(one, rel=0.05)
+
+
+@pytest.mark.usefixtures("trap")
+def test_tasks_recommend_for_every_user_without_the_excluded_items(tmp_path, monkeypatch):
+    monkeypatch.setattr("transgnn.workflow.asking.SOURCES", 10)
+    run = shutil.copytree(Path(__file__).parents[1] / "stored/2/blended_edges", tmp_path / "run")
+    (tmp_path / "gone.csv").write_text("name;ID\nsoap;4\nsalt;15\n")
+    options = f"--output={tmp_path}/all.parquet", f"--excluded={tmp_path}/gone.csv", "--k=3"
+    with pytest.raises(SystemExit, match="0"):
+        cli.main(["recommend", str(run), "--all", *options, "cluster.address=local"])
+    found = pd.read_parquet(tmp_path / "all.parquet").drop(columns="rank").to_dict("records")
+    expected = transgnn.recommend(run, sorted(map(str, range(24))), k=3, excluded=[4, 15])
+    assert found == [pytest.approx(x, abs=1e-4) for x in expected]
+    assert len(found) == 72 and not {str(x["neighbor"]) for x in found} & {"4", "15"}

@@ -191,6 +191,7 @@ BASELINE: dict[str, Any] = {
     "cluster.cache.size": 50 * 2**30,
     "export.samples": False,
     "export.index": True,
+    "export.states": False,
     "export.formats": [],
     "export.all_edges": "auto",
     "tune.space": {},

@@ -229,6 +229,9 @@ class Export(Section):
     """Whether to write the offline top k too."""
     index: bool = True
     """Whether to write the FAISS index that `similar` and `recommend` read."""
+    states: bool = True
+    """Whether to keep each layer's states, unless on a cluster's object store. Without them,
+    [`serve`, `update` and `explain`](serving.md) first compute them."""
     formats: Annotated[list[Literal["npy", "word2vec"]], Listed] = Field(default_factory=list)
     """Other forms of the embeddings, beside Parquet: `npy`, `word2vec`."""
     all_edges: bool | Auto = "auto"

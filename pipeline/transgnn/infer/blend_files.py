@@ -6,6 +6,7 @@
 | NAME/PLACE/PART | for recommendation, the matrices of each method's `scorers.Chain` |
 """
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -32,7 +33,14 @@ class Blender:
         """`weights` is a list, by the users' groups, for recommendation."""
         self.weights, self.targets, self.known = weights, targets, known
         self.degrees = arrays["degrees"]
+        self.read: Callable[[Any], ndarray] = self.degrees.__getitem__  # the edges of some sources
         self.chains = scorers.from_arrays({key: x for key, x in arrays.items() if "/" in key})
+
+    def reading(self, known: Callable[[int], ndarray], read: Callable[[Any], ndarray]) -> "Blender":
+        """Return it for sources that have other edges."""
+        other = copy.copy(self)
+        other.known, other.read = known, read
+        return other
 
     def scores(self, nodes: list[int], network: ndarray) -> ndarray:
         """Take and return [nodes, targets]."""
@@ -67,7 +75,7 @@ class Blender:
     def weights_of(self, nodes: list[int]) -> list[scorers.Weights]:
         if not isinstance(self.weights, list):
             return [self.weights] * len(nodes)
-        groups = scorers.group_of(self.degrees[nodes], self._history(nodes))
+        groups = scorers.group_of(self.read(np.array(nodes, int)), self._history(nodes))
         return [self.weights[group] for group in groups]
 
     def _history(self, nodes: list[int]) -> sparse.csr_array:

@@ -1,6 +1,6 @@
 """Exact embeddings and scores for a saved model: every neighbour, a layer at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -40,24 +40,38 @@ OVERFLOWS = "overflows"  # the nodes whose embeddings do, until the end
 _loaded: dict[str, tuple[object, Any]] = {}
 
 
-def make_outputs(saved: SavedModel, executor: Executor, folder: Folder) -> Facts:
+def states_folder(outputs: Folder, layer: int) -> Folder:
+    """It has the layer's output `x`, unless it is the last, and any samples of its own."""
+    return outputs / f"layer-{layer}"
+
+
+def has_states(saved: SavedModel, outputs: Folder) -> bool:
+    layers = range(len(saved.spec.layers) - 1)
+    return all(states_folder(outputs, at).has_array("x") for at in layers)
+
+
+def make_outputs(
+    saved: SavedModel, executor: Executor, folder: Folder, keeps_states: bool = False
+) -> Facts:
     """Store the embeddings as the array `x`; return the scores and the attention's entropy.
 
     A graph that reads its held-out edges gets no scores.
     """
     try:
-        found = executor.call("export", partial(_at_once, saved, folder))
+        found = executor.call("export", partial(_at_once, saved, folder, keeps_states))
         with reusing_buffers():
-            found = found or _by_shards(saved, executor, folder)
+            found = found or _by_shards(saved, executor, folder, keeps_states)
     finally:
         _loaded.clear()
     folder.remove_array(OVERFLOWS)
+    for layer in range(len(saved.spec.layers) * keeps_states):
+        states_folder(folder, layer).remove(SCRATCH)
     agreement = executor.call("export", partial(homophily, saved.prepared.graph))
     return found | {"attention": {"homophily": agreement, "layers": found["attention"]}}
 
 
-def _at_once(saved: SavedModel, folder: Folder) -> Facts | None:
-    """On a GPU that holds the graph and its states, only the embeddings ever leave it."""
+def _at_once(saved: SavedModel, folder: Folder, keeps_states: bool) -> Facts | None:
+    """On a GPU that holds the graph and its states, only what is kept ever leaves it."""
     encoder, loader = _open(saved)
     if not loader.is_resident:
         return None
@@ -66,6 +80,13 @@ def _at_once(saved: SavedModel, folder: Folder) -> Facts | None:
         for layer, tables in enumerate(sweep(encoder, loader, Group(), exact=True)):
             if layer < len(loader.spec.layers):
                 attention.append(attention_entropy(encoder, loader, layer, tables))
+                own_samples = ["samples", "hops"] * loader.spec.layers[layer].updates
+                for name in filter(tables.__contains__, ["x", *own_samples] * keeps_states):
+                    into, work = (
+                        states_folder(folder, layer - (name == "x")),
+                        partial(_rows, tables, name),
+                    )
+                    fill(Executor(), "export", name, work, loader.graph.num_nodes, into)
         states = tables["x"]
 
         def own(shard: range) -> dict[str, np.ndarray]:
@@ -78,13 +99,19 @@ def _at_once(saved: SavedModel, folder: Folder) -> Facts | None:
     return found | {"attention": list(filter(None, attention)), "path": path}
 
 
-def _by_shards(saved: SavedModel, executor: Executor, folder: Folder) -> Facts:
+def _rows(tables: Mapping[str, Tensor], name: str, shard: range) -> dict[str, np.ndarray]:
+    return shard_rows([{name: tables[name][shard.start : shard.stop]}])
+
+
+def _by_shards(saved: SavedModel, executor: Executor, folder: Folder, keeps_states: bool) -> Facts:
     """Each pass is spread over the executor, and its tables go through storage."""
     places: Places = {}
     scratch, attention, paths = folder / SCRATCH, [], []
     plan = executor.call("export", partial(_passes, saved))
     for number, now in enumerate(plan):
-        into = folder if now == plan[-1] else scratch / str(number)
+        is_kept = keeps_states and now.does != "project"
+        into = states_folder(folder, now.layer) if is_kept else scratch / str(number)
+        into = folder if now == plan[-1] else into
         note = f"{number}.json"
         if not scratch.exists(note):
             work = partial(_shard, saved, now, places)
@@ -99,7 +126,8 @@ def _by_shards(saved: SavedModel, executor: Executor, folder: Folder) -> Facts:
         attention += [done["entropy"]] if done["entropy"] else []
         paths.append(done.get("path", {}))
         for name in places.keys() - now.following(places):
-            places[name].remove_array(name)
+            if name == "projected" or not keeps_states:
+                places[name].remove_array(name)
         places = {name: places[name] for name in now.following(places)}
         places |= dict.fromkeys(done["tables"], into)
     _loaded.clear()

@@ -55,7 +55,9 @@ class Export:
             count, work = graph.facts.events.stop, partial(self._write_rows, folder)
         written = set(folder.names())
         try:
-            map_shards(executor, "export", table, work, count, lambda x: _file(x) in written, True)
+            map_shards(
+                executor, "export", table, work, count, lambda x: part_file(x) in written, True
+            )
         finally:
             _last.clear()
 
@@ -94,7 +96,7 @@ class Export:
             groups = (group.filter(pc.field("type").isin(labelled)) for group in groups)
         first = next(groups)
         with (
-            folder.writing(_file(shard)) as path,
+            folder.writing(part_file(shard)) as path,
             pq.ParquetWriter(
                 path, first.schema, **(FOR_VECTORS if table == "embeddings" else {})
             ) as writer,
@@ -120,7 +122,7 @@ class Export:
         outputs = Blended.of(self.outputs, self.blend).outputs(model, rows)
         columns |= model.node_task.predictions(outputs)
         columns["split"] = SPLIT_NAMES.take(events.of_examples("split")[rows])
-        with folder.writing(_file(shard)) as path:
+        with folder.writing(part_file(shard)) as path:
             pq.write_table(pa.table(columns), path)
 
     def _samples(self, rows: slice) -> dict[str, Any]:
@@ -152,5 +154,5 @@ def type_column(graph: Graph, column: str, nodes: np.ndarray) -> dict[str, pa.Ar
     return {column: pa.array(names).take(graph.facts.types_of(nodes))} if names else {}
 
 
-def _file(shard: range) -> str:
+def part_file(shard: range) -> str:
     return f"part-{shard.start:010}.parquet"

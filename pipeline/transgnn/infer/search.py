@@ -4,6 +4,7 @@ import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from functools import reduce
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
@@ -16,6 +17,7 @@ from transgnn.graph.store import REVERSED
 from transgnn.infer.index_files import IndexFiles
 from transgnn.kernels.turning import turn
 from transgnn.monitor.progress import say, warn
+from transgnn.storage.folder import Folder
 
 if TYPE_CHECKING:
     from transgnn.infer.blend_files import Blender
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 MAX_K = 10_000
 AT_ONCE = 256  # ids
 SHOWN = 10  # unknown ids
-FORECASTS = ".workflow.forecasting:best_targets"
+LIVE = ".workflow.asking:matches"
 Unknown = Literal["error", "skip"]
 Ids = Iterable[str | int] | str | int
 Matches = list[dict[str, Any]]
@@ -43,6 +45,8 @@ def similar(
     `type` is the ids' node type, where several have them. With `unknown="skip"`, ids that the run
     does not have get a warning and no results.
     """
+    if is_updated(run):
+        return _asked(run, "similar", ids, unknown, k=k, type=type)
     index = Index(run, k, unknown)
     return index.search(index.nodes(ids, type, usual=-1), is_new=False)
 
@@ -55,12 +59,18 @@ def recommend(
     type: str | None = None,
     unknown: Unknown = "error",
     relation: str | None = None,
+    allowed: Iterable[str | int] | None = None,
+    excluded: Iterable[str | int] = (),
 ) -> Matches:
     """Return `{"id", "neighbor", "score"}` for each id's k best targets that it has no edge to.
 
     `relation` is the edges' type; by default each target's best. A forecast offers earlier targets
-    too. The other options are those of `similar`.
+    too. Only `allowed` ids are offered, if those are given, and no `excluded` one. The other
+    options are those of `similar`.
     """
+    if (excluded := list(excluded)) or allowed is not None or is_updated(run):
+        lists = {"allowed": None if allowed is None else list(allowed), "excluded": excluded}
+        return _asked(run, "recommend", ids, unknown, k=k, type=type, relation=relation, **lists)
     index = Index(run, k, unknown, relation)
     if not (index.files.forecasts or index.knows_edges):
         raise InputError(
@@ -70,20 +80,52 @@ def recommend(
     source = index.types[0]["name"] if index.is_bipartite else None
     if source and type not in (None, source):
         raise InputError(f'recommendations are for nodes of type "{source}".\nRemove --type.')
-    nodes = index.nodes(ids, source or type, usual=0)
     if index.files.forecasts:
-        return index.matches(nodes, load(FORECASTS)(os.fspath(run), nodes, k))
-    return index.search(nodes, is_new=True)
+        return _asked(run, "recommend", ids, unknown, k=k, type=type)
+    return index.search(index.nodes(ids, source or type, usual=0), is_new=True)
+
+
+def is_updated(run: str | os.PathLike[str]) -> bool:
+    """Such a run has no index of its own."""
+    url = os.fspath(run)
+    top = Folder(url if "://" in url else str(Path(url).expanduser()))
+    return not top.exists("index") and any(
+        x.startswith("patch-") for x in (top / "artifacts").names()
+    )
+
+
+def _asked(
+    run: str | os.PathLike[str], route: str, ids: Ids, unknown: Unknown, **others: Any
+) -> Matches:
+    check_k(others["k"], unknown)
+    asked = [ids] if isinstance(ids, str | int) else list(ids)
+    return load(LIVE)(run, unknown == "skip", route=route, ids=asked, **others)
+
+
+def check_k(k: int, unknown: Unknown = "error") -> None:
+    if not 1 <= k <= MAX_K:
+        raise InputError(f"k cannot be {k:,}.\nChoose 1 to {MAX_K:,}.")
+    if unknown not in get_args(Unknown):
+        raise InputError(f'unknown cannot be "{unknown}".\nChoose error or skip.')
+
+
+def mention_unknown(unknown: list[str], asked: int, kind: str, skips: bool) -> None:
+    shown = ", ".join(f'"{x}"' for x in unknown[:SHOWN]) + ", ..." * (len(unknown) > SHOWN)
+    problem = f"no {kind} has the id{'s' * (len(unknown) > 1)} {shown}"
+    problem += f" ({len(unknown):,} of {asked:,} ids)" * (asked > 1)
+    if not skips:
+        raise InputError(
+            f"{problem}.\nWrite ids as in the input. To get the known ids' results, pass "
+            '--unknown skip, or in Python unknown="skip".'
+        )
+    warn(f"{problem}, so there are no results for {'those' if unknown[1:] else 'it'}.")
 
 
 class Index:
     def __init__(
         self, run: str | os.PathLike[str], k: int, unknown: Unknown, relation: str | None = None
     ) -> None:
-        if not 1 <= k <= MAX_K:
-            raise InputError(f"k cannot be {k:,}.\nChoose 1 to {MAX_K:,}.")
-        if unknown not in get_args(Unknown):
-            raise InputError(f'unknown cannot be "{unknown}".\nChoose error or skip.')
+        check_k(k, unknown)
         self.k, self.skips, self.files = k, unknown == "skip", IndexFiles(os.fspath(run))
         self.types, self.is_bipartite = self.files.types, self.files.is_bipartite
         self.ids = self.files.ids()
@@ -110,7 +152,7 @@ class Index:
             for at in np.flatnonzero(pc.is_in(own, pa.array(asked, pa.large_string()))).tolist():
                 owners[own[at].as_py()][kind["name"]] = kind["start"] + at
         if unknown := [wanted for wanted, found in owners.items() if not found]:
-            self._mention(unknown, len(owners), name or "node")
+            mention_unknown(unknown, len(owners), name or "node", self.skips)
         for wanted, found in owners.items():
             if len(found) > 1 and not self.is_bipartite:
                 raise InputError(
@@ -119,17 +161,6 @@ class Index:
             if len(found) > 1:
                 say(f'"{wanted}" is taken as a node of type {names[usual]}; --type changes that')
         return [list(owners[wanted].values())[usual] for wanted in asked if owners[wanted]]
-
-    def _mention(self, unknown: list[str], asked: int, kind: str) -> None:
-        shown = ", ".join(f'"{x}"' for x in unknown[:SHOWN]) + ", ..." * (len(unknown) > SHOWN)
-        problem = f"no {kind} has the id{'s' * (len(unknown) > 1)} {shown}"
-        problem += f" ({len(unknown):,} of {asked:,} ids)" * (asked > 1)
-        if not self.skips:
-            raise InputError(
-                f"{problem}.\nWrite ids as in the input. To get the known ids' results, pass "
-                '--unknown skip, or in Python unknown="skip".'
-            )
-        warn(f"{problem}, so there are no results for {'those' if unknown[1:] else 'it'}.")
 
     def search(self, nodes: list[int], is_new: bool) -> Matches:
         """If `is_new`, search the possible targets, without those that a node has already."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -51,6 +52,11 @@ UNKNOWN = "which is not an id in the run"
 UNKNOWN_CURE = "Write ids as in the input. To leave such rows without a score, pass --unknown skip."
 
 
+class Finder(Protocol):
+    def find(self, ids: pa.Array, name: str | None) -> np.ndarray:
+        """Return each id's node, -1 if there is none, or -2 if several types have it."""
+
+
 class NodeFinder:
     def __init__(self, ids: Mapping[str, pa.Array]) -> None:
         """`ids` are each node type's, in order."""
@@ -61,7 +67,6 @@ class NodeFinder:
             start += len(own)
 
     def find(self, ids: pa.Array, name: str | None) -> np.ndarray:
-        """Return each id's node, -1 if there is none, or -2 if several types have it."""
         found, named = np.full(len(ids), -1), self._types.get(fold(name or ""))
         for start, index in [named] if named else self._types.values():
             own = index.numbers(ids.fill_null(""), add=False)
@@ -83,7 +88,7 @@ class PairBatch:
 class PairTable:
     """Its columns are named as in the run's edges, or as `USUAL`; or else the ends come first."""
 
-    def __init__(self, path: str, edges: Edges, nodes: NodeFinder) -> None:
+    def __init__(self, path: str, edges: Edges, nodes: Finder) -> None:
         self.edges, self.nodes, files = edges, nodes, find_files([path], "the pairs")
         opened = open_tables(files, [])
         first, self.roles = opened[0], dict[str, int]()

@@ -14,24 +14,39 @@ OWN_SHARE = 0.8  # at most, of the candidates
 
 def candidates(store: Folder, span: float, sources: ndarray, time: float, count: int) -> ndarray:
     """Return [sources, count] from the events before `time`; -1 pads."""
-    ptr, others, times, rows = (
-        store.array(f"event_{x}") for x in ("ptr", "others", "times", "rows")
-    )
-    ends, when = ((store / EDGE_ROWS).array(name) for name in ("ends", "times"))
-
-    def best(targets: ndarray, ages: ndarray, most: int, least: float) -> ndarray:
-        distinct, which = np.unique(targets, return_inverse=True)
-        weights = np.bincount(which, least + RECENT_GAIN * np.exp2(-ages / (RECENT * span)))
-        return distinct[np.argsort(-weights, kind="stable")[:most]]
-
-    earlier = (when < time) & (ends[:, 1] >= 0)
-    popular = best(ends[earlier, 1], time - when[earlier], 2 * count, 0)
-    stops = first_from(times, ptr[sources], ptr[sources + 1], np.full(len(sources), time))
+    ptr, *lists = (store.array(f"event_{x}") for x in ("ptr", "others", "times", "rows"))
+    popular = popular_targets(store, span, time, 2 * count)
+    stops = first_from(lists[1], ptr[sources], ptr[sources + 1], np.full(len(sources), time))
     found = np.full((len(sources), count), -1, np.int32)
     for row, source, stop in zip(found, sources, stops, strict=True):
-        past = slice(max(ptr[source], stop - LAST_EVENTS), stop)
-        sent = rows[past] >= 0
-        own = best(others[past][sent], time - times[past][sent], int(OWN_SHARE * count), 1)
-        chosen = np.append(own, popular[~np.isin(popular, own) & (popular != source)])[:count]
+        others, times, rows = (x[ptr[source] : stop] for x in lists)
+        chosen = own_candidates(others, times, rows, span, time, popular[popular != source], count)
         row[: len(chosen)] = chosen
     return found
+
+
+def popular_targets(store: Folder, span: float, time: float, count: int) -> ndarray:
+    ends, when = ((store / EDGE_ROWS).array(name) for name in ("ends", "times"))
+    earlier = (when < time) & (ends[:, 1] >= 0)
+    return _best(ends[earlier, 1], time - when[earlier], span, count, 0)
+
+
+def own_candidates(
+    others: ndarray,
+    times: ndarray,
+    rows: ndarray,
+    span: float,
+    time: float,
+    popular: ndarray,
+    count: int,
+) -> ndarray:
+    """Take one source's events before `time`."""
+    sent = np.flatnonzero(rows[-LAST_EVENTS:] >= 0) + max(len(rows) - LAST_EVENTS, 0)
+    own = _best(others[sent], time - times[sent], span, int(OWN_SHARE * count), 1)
+    return np.append(own, popular[~np.isin(popular, own)])[:count]
+
+
+def _best(targets: ndarray, ages: ndarray, span: float, most: int, least: float) -> ndarray:
+    distinct, which = np.unique(targets, return_inverse=True)
+    weights = np.bincount(which, least + RECENT_GAIN * np.exp2(-ages / (RECENT * span)))
+    return distinct[np.argsort(-weights, kind="stable")[:most]]

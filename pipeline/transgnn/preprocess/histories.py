@@ -47,7 +47,7 @@ def make_histories(graph: Graph, executor: Executor, folder: Folder) -> Facts:
     if events.facts.windows:
         return {}
     every = executor.call("preprocess", partial(_even_ranges, events))
-    fill(executor, "preprocess", "histories", partial(_shard, events), every, folder, RAGGED)
+    fill(executor, "preprocess", "histories", partial(histories_of, events), every, folder, RAGGED)
     return {}
 
 
@@ -77,7 +77,7 @@ def _own_labels(graph: Graph, folder: Folder) -> None:
     folder.save("own_labels", running(codes[order].astype(np.float64), nodes.astype(np.int64), 0))
 
 
-def _shard(events: Events, nodes: range) -> Arrays:
+def histories_of(events: Events, nodes: range) -> Arrays:
     ptr, channels = events.log("ptr")[nodes.start : nodes.stop + 1], Channels.of(events.facts)
     others, times, rows = (events.log(x)[ptr[0] : ptr[-1]] for x in ("others", "times", "rows"))
     sent, rows = rows >= 0, np.maximum(rows, ~rows)

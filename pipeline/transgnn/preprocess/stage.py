@@ -67,6 +67,14 @@ def fingerprints(config: Config, spec: RunSpec, facts: GraphFacts) -> dict[str, 
     return {name: fingerprint(part) for name, part in _parts(config, spec, facts).items()}
 
 
+def stored_parts(
+    config: Config, spec: RunSpec, facts: GraphFacts, root: Folder
+) -> dict[str, Folder]:
+    """Return where they lie."""
+    parts = _parts(config, spec, facts)
+    return {x: place(root, "samples" if x == "search" else x, own) for x, own in parts.items()}
+
+
 def _parts(config: Config, spec: RunSpec, facts: GraphFacts) -> dict[str, dict[str, Any]]:
     """Return what each part depends on, in the order in which they are made."""
     wanted, parts = spec.needs, {}

@@ -50,11 +50,15 @@ def smoothed_noise(
 
 
 def _noise(graph: Graph, width: int, shard: range) -> Arrays:
+    return {"values": noise(graph.array("hashes")[shard.start : shard.stop], width)}
+
+
+def noise(hashes: np.ndarray, width: int) -> np.ndarray:
     """A node's noise follows from its id, so a saved model finds it again in a grown graph."""
-    low, high = graph.array("hashes")[shard.start : shard.stop].view(np.uint32).reshape(-1, 2).T
+    low, high = hashes.view(np.uint32).reshape(-1, 2).T
     steps = np.arange(width, dtype=np.uint32) * np.uint32(GOLDEN)
     bits = mix(mix(low[:, None] + steps) ^ high[:, None])
-    return {"values": special.ndtri((bits + 0.5) / 2**32).astype(np.float32)}
+    return special.ndtri((bits + 0.5) / 2**32).astype(np.float32)
 
 
 def _smooth(graph: Graph, last: Folder, shard: range) -> Arrays:

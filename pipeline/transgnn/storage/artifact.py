@@ -48,6 +48,8 @@ FORMATS = {
     "model": 1,
     "checkpoint": 1,
     "outputs": 1,
+    "approximate": 1,
+    "patch": 1,
     "export": 1,
     "index": 1,
     "diagnostics": 1,

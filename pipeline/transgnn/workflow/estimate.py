@@ -164,6 +164,8 @@ class Estimate:
     def _inference(self) -> Cost:
         disk = 4 * self.nodes * self.spec.model.hidden
         scratch, seconds = self._states() - disk, self._sweep_seconds()
+        if self.config.export.states and not self.spec.reads_events:
+            disk, scratch = disk * len(self.spec.layers), max(scratch - disk, 0)
         return Cost("inference", "export", disk, scratch, FIXED_BYTES["export"], seconds)
 
     def _export(self) -> Cost:

@@ -108,6 +108,14 @@ class Pipeline:
             return self.prepared
         return self.preprocess(self.graph.with_all_edges())
 
+    @property
+    def exports_all_edges(self) -> bool:
+        holds_out = any((self.graph.facts.held_out or {}).values())
+        return (
+            bool(self.config.export.all_edges and holds_out)
+            or self.prepared.graph.facts.reads_held_out
+        )
+
     @cached_property
     def searched(self) -> Prepared:
         """What the exported samples read: the search's top k, without the near nodes."""
@@ -184,7 +192,9 @@ class Pipeline:
             model = SavedModel(self.spec, prepared, self.model.folder)
             if self.spec.reads_events:
                 return make_event_outputs(model, self.executor, folder)
-            return make_outputs(model, self.executor, folder)
+            is_exported = prepared.graph.facts.reads_held_out == self.exports_all_edges
+            keeps = self.config.export.states and is_exported and not prepared.graph.is_spread
+            return make_outputs(model, self.executor, folder, keeps)
 
         reads = {"model": self.model.fingerprint, "edges": prepared.graph.facts.digests["edges"]}
         reads |= off_baseline(self.config.task, "task", include={"positive"})

@@ -7,7 +7,8 @@ from typing import Any
 
 from transgnn.execution.shards import shards
 from transgnn.graph.store import Graph
-from transgnn.monitor.progress import say, warn
+from transgnn.monitor.progress import quietly, say, warn
+from transgnn.preprocess.stage import known_labels
 from transgnn.reporting.files import DIAGNOSTICS
 from transgnn.reporting.page import report
 from transgnn.reporting.verdict import shortfall, verdict
@@ -165,5 +166,24 @@ def _diagnostics(run: Pipeline) -> dict[str, Any]:
         name: [x.seconds, max(x.peak_bytes, x.facts.get("peak_bytes", 0))]
         for name, x in made.items()
     }
+    found["explained"] = _explained(run)
     found["balanced"] = _is_balanced(run)
     return found | {key: run.model.facts.get(key) for key in ("plan", "peak_gpu_bytes")}
+
+
+def _explained(run: Pipeline) -> list[dict[str, Any]]:
+    """A spread graph has none, since one task would have to hold all of it."""
+    from transgnn.live.opened import Opened
+    from transgnn.models.model import SavedModel
+    from transgnn.reporting.explained import explained
+
+    if not run.config.task.entry.labels or run.config.entry.level.ends > 1 or run.graph.is_spread:
+        return []
+    known = None
+    if not run.spec.reads_events and run.config.task.baselines:
+        root = run.folder.prepared
+        with quietly():
+            known = known_labels(run.prepared.graph, run.config.seed, run.kept, root, run.executor)
+    saved = SavedModel(run.spec, run.prepared, run.model.folder)
+    opened = Opened(run.config, saved, run.store, run.outputs, run.blend, known)
+    return run.executor.call("export", partial(explained, opened))

@@ -28,6 +28,7 @@ from transgnn.train.history import EVENTS, HISTORY, add_events, read_history
 from transgnn.workflow.own_files import lies_in, names_own, own_names, own_paths, remove_own
 
 STATE = "run.json"
+PATCH = "patch"  # in the state of a run that `update` made: the name of that artifact
 TABLES = ("embeddings", "predictions", "samples", "index", "npy", "word2vec")
 OF_A_MODEL = ("outputs-", "blend-")
 REPORTS = ("config.yaml", "metrics.json", HISTORY, EVENTS, DIAGNOSTICS, PAGE)
@@ -68,6 +69,11 @@ class RunFolder:
         self.state: dict[str, Any] = {"format": FORMATS["run"], "model": None, "tables": {}}
         if self.top.exists(STATE):
             self.state = read_state(self.top)
+            if PATCH in self.state:
+                raise InputError(
+                    f"output: {self.top} was made by `update`, and no stage runs there.\nTo train "
+                    f"again, name the whole tables, a new output and train.init_from={self.top}."
+                )
         elif foreign := [name for name in (*REPORTS, *TABLES, "previous") if self.top.exists(name)]:
             raise InputError(
                 f"output: {self.top} is not a run's folder, as it has no {STATE}, and a run would "

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,7 +12,7 @@ import pyarrow.parquet as pq
 
 from transgnn.config.data import Edges
 from transgnn.errors import InputError
-from transgnn.infer.search import Index, Unknown
+from transgnn.infer.search import Index, Unknown, is_updated
 from transgnn.ingest.pairs import NodeFinder, PairBatch, PairTable
 from transgnn.storage.folder import Folder
 from transgnn.storage.space import temporary_folder
@@ -36,7 +37,7 @@ def score(run: Place, pairs: Place, output: Place, *, unknown: Unknown = "error"
     trained = finished_run(url, "the run")
     if trained.config.entry.level.ends < 2:
         raise InputError(f"{url} predicts nodes, and not pairs.\nIts predictions/ has those.")
-    scored = _with_head if trained.config.entry.level.events else _with_index
+    scored = _with_model if trained.config.entry.level.events or is_updated(url) else _with_index
     with temporary_folder() as scratch, Folder(parent or "/").writing(name) as path:
         tables = scored(trained, table, unknown == "skip", Folder(scratch))
         if (first := next(tables, None)) is None:
@@ -92,39 +93,33 @@ def _with_index(run: Trained, path: str, skips: bool, scratch: Folder) -> Iterat
     index.files.require_unchanged()
 
 
-def _with_head(run: Trained, path: str, skips: bool, scratch: Folder) -> Iterator[pa.Table]:
-    from transgnn.baselines.events.methods import Asked
-    from transgnn.workflow.forecasting import Forecaster
+def _with_model(run: Trained, path: str, skips: bool, scratch: Folder) -> Iterator[pa.Table]:
+    from transgnn.live.answers import Live
+    from transgnn.live.delta import Pairs
+    from transgnn.workflow.opening import open_run
 
-    forecaster, data = Forecaster(run), run.config.data
-    graph, facts = forecaster.graph, forecaster.graph.events.facts
-    every, names = graph.ids().combine_chunks(), list(graph.facts.node_types) or ["node"]
-    ids = {
-        x: every[span.start : span.stop] for x, span in zip(names, graph.facts.spans, strict=True)
-    }
-    table = PairTable(path, _settings(run, names, graph.facts.bipartite), NodeFinder(ids))
-    features, usual = None, 0
-    if data.labelled_edges:
+    live, data = Live(open_run(run.config.output)), run.config.data
+    facts, names = live.facts, live.names.types or ["node"]
+    finder = _Finder(live.names)
+    table, features = PairTable(path, _settings(run, names, facts.bipartite), finder), None
+    types = facts.edge_types * (live.searcher.turns is not None)
+    if facts.events:
+        types = facts.events.types * facts.events.are_edges
+    if facts.events and data.labelled_edges:
         own = f"edges {data.edges.index(data.labelled_edges) + 1}"
-        features, usual = (
-            table.features(facts, own, scratch),
-            graph.events.of_edges("types")[facts.first],
-        )
+        features = table.features(facts.events, own, scratch)
 
     def scorer(batch: PairBatch, rows: np.ndarray) -> dict[str, Any]:
-        types = np.full(len(batch.rows), usual) if batch.types is None else batch.types
-        asked = np.arange(len(rows))
-        own = None if features is None else features[batch.rows[rows]]
-        if facts.are_edges and len(rows):
-            forecaster.runner.loader.ask_about(own, types[rows])
-        times = np.where(np.isnan(batch.times), facts.now, batch.times)
-        found = forecaster(Asked(batch.ends[rows].astype(np.int32), times[rows], asked, own))
-        if "probability" in found or (
-            run.config.entry.labels == "number" and "prediction" in found
-        ):
-            found["score"] = found.get("probability", found["prediction"])
-        return found
+        kinds = np.full(len(batch.rows), -1) if batch.types is None else batch.types
+        own = None if features is None else features[batch.rows]
+        return live.score(Pairs(batch.ends, kinds, np.ones(len(kinds)), batch.times, own))[1]
 
-    yield from (
-        _scored(x, scorer) for x in table.batches(facts.types * facts.are_edges, facts, skips)
-    )
+    yield from (_scored(x, scorer) for x in table.batches(types, facts.events, skips))
+
+
+@dataclass(frozen=True)
+class _Finder:
+    names: Any
+
+    def find(self, ids: pa.Array, name: str | None) -> np.ndarray:
+        return self.names.find(ids.fill_null(""), self.names.kind(name) if name else None)

@@ -1,6 +1,7 @@
 """LightGBM on a table, for classes, flags or a number."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -59,10 +60,8 @@ def boost(
 
 def boosted(fitted: Fitted, width: int) -> Callable[[ndarray], ndarray]:
     """Return the function from a table to its outputs."""
-    import lightgbm
-
     texts = [fitted[f"model_{at}"] for at in range(sum("model_" in key for key in fitted))]
-    models = [lightgbm.Booster(model_str=text.tobytes().decode()) for text in texts]
+    models = _parsed(tuple(text.tobytes() for text in texts))
 
     def outputs(table: ndarray) -> ndarray:
         made = [x.predict(table, raw_score=True, num_threads=_threads(table)) for x in models]
@@ -70,6 +69,13 @@ def boosted(fitted: Fitted, width: int) -> Callable[[ndarray], ndarray]:
         return np.pad(columns, ((0, 0), (width - columns.shape[1], 0)))
 
     return outputs
+
+
+@lru_cache(maxsize=2)
+def _parsed(texts: tuple[bytes, ...]) -> list[Any]:
+    import lightgbm
+
+    return [lightgbm.Booster(model_str=text.decode()) for text in texts]
 
 
 def _threads(table: ndarray) -> int:

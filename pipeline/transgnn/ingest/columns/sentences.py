@@ -52,11 +52,15 @@ def embed(model: str, texts: Folder, rows: int, executor: Executor, folder: Fold
 
 def _shard(model: str, texts: Folder, rows: int, shard: range) -> dict[str, np.ndarray]:
     group = pq.ParquetFile(texts.local("texts.parquet")).read_row_group(shards(rows).index(shard))
-    distinct = group["text"].combine_chunks().dictionary_encode()
+    return {ARRAY: embedded(model, group["text"].combine_chunks())}
+
+
+def embedded(model: str, texts: pa.Array) -> np.ndarray:
+    distinct = texts.dictionary_encode()
     vectors = _load(model).encode(
         distinct.dictionary.to_pylist(), normalize_embeddings=True, show_progress_bar=False
     )
-    return {ARRAY: vectors[distinct.indices.to_numpy()].astype(np.float32)}
+    return vectors[distinct.indices.to_numpy()].astype(np.float32)
 
 
 @lru_cache(maxsize=1)

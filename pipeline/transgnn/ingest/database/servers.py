@@ -4,6 +4,7 @@ import sqlite3
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from transgnn.storage.artifact import fingerprint
 Selected = tuple[Any, pa.DataType]  # an expression, and what it gives
 Select = Callable[[sa.Connection, Any, dict[str, Any], set[str]], list[Selected]]
 CONNECT_SECONDS = 20
+FETCHED = 400  # rows; with many more alive, the garbage collector takes most of the time
 TO_CONNECT = "Check the address and the role. A password is taken from PGPASSWORD or ~/.pgpass."
 
 
@@ -126,11 +128,12 @@ def _batches(
 ) -> Iterator[list[pa.Array]]:
     expressions, kinds = zip(*select(connection, table, types, keys), strict=True)
     labelled = (x.label(f"c{at}") for at, x in enumerate(expressions))
-    options = {"yield_per": max(BATCH_VALUES // len(kinds), 1)}
     yield [pa.array([], kind) for kind in kinds]
     query = sa.select(*labelled).select_from(table)
-    for rows in connection.execute(query, execution_options=options).partitions():
-        yield list(map(pa.array, zip(*rows, strict=True), kinds))
+    fetched = connection.execute(query, execution_options={"yield_per": FETCHED}).partitions()
+    pieces = (list(map(pa.array, zip(*rows, strict=True), kinds)) for rows in fetched)
+    while some := list(islice(pieces, max(BATCH_VALUES // len(kinds) // FETCHED, 1))):
+        yield list(map(pa.concat_arrays, zip(*some, strict=True)))
 
 
 def _column(name: str) -> Any:
