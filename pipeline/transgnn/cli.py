@@ -293,7 +293,7 @@ def tune(arguments: Arguments = None) -> None:
     config = _config(arguments)
     found = transgnn.stages.tune(config)
     settings = " ".join(f"{key}={value}" for key, value in found["best"]["settings"].items())
-    print(f"best: {found['metric']} {found['best']['score']:.4f} with {settings}")
+    print(f"best: {found['metric']} {found['best']['score']:.4f} with {settings or 'the defaults'}")
     print(f"config: {config.output}/best.yaml")
 
 

@@ -19,7 +19,7 @@ POINTS = [
     (r"samples-\w+/scratch/fill-samples/4096.json", 0),
     (r"hops-\w+/hops.npy", 0),
     (r"checkpoint.safetensors", 4),  # within the second epoch
-    (r"outputs-\w+/scratch/1/scratch/fill-[^/]+/4096.json", 0),
+    (r"outputs-\w+/layer-\d/scratch/fill-[^/]+/4096.json", 0),
     (r"export-\w+/embeddings/part-0*4096", 0),
     (r"run/predictions$", 0),
 ]

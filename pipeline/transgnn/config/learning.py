@@ -230,8 +230,8 @@ class Export(Section):
     index: bool = True
     """Whether to write the FAISS index that `similar` and `recommend` read."""
     states: bool = True
-    """Whether to keep each layer's states, unless on a cluster's object store. Without them,
-    [`serve`, `update` and `explain`](serving.md) first compute them."""
+    """Whether to keep each layer's states, where they take under a tenth of the free disk.
+    Without them, [`serve`, `update` and `explain`](serving.md) first compute them."""
     formats: Annotated[list[Literal["npy", "word2vec"]], Listed] = Field(default_factory=list)
     """Other forms of the embeddings, beside Parquet: `npy`, `word2vec`."""
     all_edges: bool | Auto = "auto"

@@ -108,6 +108,8 @@ def _by_shards(saved: SavedModel, executor: Executor, folder: Folder, keeps_stat
     places: Places = {}
     scratch, attention, paths = folder / SCRATCH, [], []
     plan = executor.call("export", partial(_passes, saved))
+    if scratch.exists("0.json"):  # it goes on as it began
+        keeps_states = scratch.read_json("0.json").get("keeps_states", False)
     for number, now in enumerate(plan):
         is_kept = keeps_states and now.does != "project"
         into = states_folder(folder, now.layer) if is_kept else scratch / str(number)
@@ -121,7 +123,7 @@ def _by_shards(saved: SavedModel, executor: Executor, folder: Folder, keeps_stat
             seen: Facts = {"entropy": None}
             if now.does == "combine":
                 seen = executor.call("export", partial(_look, saved, now, places))
-            scratch.write_json(note, seen | {"tables": made})
+            scratch.write_json(note, seen | {"tables": made, "keeps_states": keeps_states})
         done = scratch.read_json(note)
         attention += [done["entropy"]] if done["entropy"] else []
         paths.append(done.get("path", {}))

@@ -25,6 +25,11 @@ def free_bytes(path: Path) -> int:
     return shutil.disk_usage(nearest(path)).free
 
 
+def has_plenty(url: str, size: int) -> bool:
+    """Whether a place can spare that much for something that is only convenient."""
+    return "://" not in url and size <= free_bytes(Path(url)) / 10
+
+
 def nearest(path: Path) -> Path:
     """Return `path`, or the folder in which it would be made."""
     path = path.absolute()

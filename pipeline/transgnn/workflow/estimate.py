@@ -22,7 +22,7 @@ from transgnn.loader.step_sizes import (
 )
 from transgnn.monitor.progress import quietly
 from transgnn.storage.artifact import Artifact
-from transgnn.storage.space import size_text
+from transgnn.storage.space import has_plenty, size_text
 
 MIB = 2**20
 # The seconds of one core for each unit of work, from `scripts/bench scale`.
@@ -164,7 +164,7 @@ class Estimate:
     def _inference(self) -> Cost:
         disk = 4 * self.nodes * self.spec.model.hidden
         scratch, seconds = self._states() - disk, self._sweep_seconds()
-        if self.config.export.states and not self.spec.reads_events:
+        if keeps_states(self.config, self.spec, self.nodes):
             disk, scratch = disk * len(self.spec.layers), max(scratch - disk, 0)
         return Cost("inference", "export", disk, scratch, FIXED_BYTES["export"], seconds)
 
@@ -195,6 +195,11 @@ class Estimate:
         hidden = self.spec.model.hidden
         products = size.sources * width * hidden * SECONDS[f"{stage}, a product"]
         return products + size.entries * hidden * SECONDS[f"{stage}, a value read"]
+
+
+def keeps_states(config: Config, spec: RunSpec, nodes: int) -> bool:
+    size = 4 * nodes * spec.model.hidden * (len(spec.layers) - 1)
+    return config.export.states and not spec.reads_events and has_plenty(config.output, size)
 
 
 def extent_of(store: Artifact, num_train: int) -> Extent:

@@ -29,7 +29,7 @@ from transgnn.storage.artifact import MANIFEST, Artifact, Facts, build, place
 from transgnn.storage.folder import Folder
 from transgnn.train.stage import check_memory, model_settings, train
 from transgnn.train.transfer import transfer_model
-from transgnn.workflow.estimate import Estimate, as_facts, extent_of
+from transgnn.workflow.estimate import Estimate, as_facts, extent_of, keeps_states
 from transgnn.workflow.foresight import foresee
 from transgnn.workflow.run_folder import RunFolder, folders
 from transgnn.workflow.trained import Trained, blend_settings, finished_run
@@ -193,7 +193,7 @@ class Pipeline:
             if self.spec.reads_events:
                 return make_event_outputs(model, self.executor, folder)
             is_exported = prepared.graph.facts.reads_held_out == self.exports_all_edges
-            keeps = self.config.export.states and is_exported and not prepared.graph.is_spread
+            keeps = is_exported and keeps_states(self.config, self.spec, prepared.graph.num_nodes)
             return make_outputs(model, self.executor, folder, keeps)
 
         reads = {"model": self.model.fingerprint, "edges": prepared.graph.facts.digests["edges"]}
