@@ -47,6 +47,7 @@ class Trap:
         self.variables = {"TRAP": str(folder), "PYTHONPATH": os.pathsep.join(path)}
 
     def arm(self, pattern, skip=0):
+        self.release()  # or `holding` may find a process that is long dead
         (self.folder / "new").write_text(f"{skip} {pattern}")
         (self.folder / "new").rename(self.folder / "armed")
 
