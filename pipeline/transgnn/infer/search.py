@@ -4,7 +4,6 @@ import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from functools import reduce
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
@@ -17,7 +16,7 @@ from transgnn.graph.store import REVERSED
 from transgnn.infer.index_files import IndexFiles
 from transgnn.kernels.turning import turn
 from transgnn.monitor.progress import say, warn
-from transgnn.storage.folder import Folder
+from transgnn.storage.folder import Folder, located
 
 if TYPE_CHECKING:
     from transgnn.infer.blend_files import Blender
@@ -87,8 +86,7 @@ def recommend(
 
 def is_updated(run: str | os.PathLike[str]) -> bool:
     """Such a run has no index of its own."""
-    url = os.fspath(run)
-    top = Folder(url if "://" in url else str(Path(url).expanduser()))
+    top = Folder(located(run))
     return not top.exists("index") and any(
         x.startswith("patch-") for x in (top / "artifacts").names()
     )
@@ -105,6 +103,10 @@ def _asked(
 def check_k(k: int, unknown: Unknown = "error") -> None:
     if not 1 <= k <= MAX_K:
         raise InputError(f"k cannot be {k:,}.\nChoose 1 to {MAX_K:,}.")
+    check_unknown(unknown)
+
+
+def check_unknown(unknown: Unknown) -> None:
     if unknown not in get_args(Unknown):
         raise InputError(f'unknown cannot be "{unknown}".\nChoose error or skip.')
 

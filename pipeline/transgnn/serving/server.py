@@ -9,6 +9,7 @@ from transgnn.config.load import load_config
 from transgnn.errors import InputError
 from transgnn.monitor.progress import say
 from transgnn.serving.guard import require_safe
+from transgnn.storage.folder import located
 from transgnn.workflow.trained import finished_run
 
 MAX_REPLICAS = 8
@@ -31,8 +32,6 @@ def serve(
         raise InputError(f"{key} does not apply to serving.\nGive only settings of cluster.")
     if not (0 <= port < 2**16 and 1 <= min_replicas <= max(max_replicas, min_replicas)):
         raise InputError("the port or the number of replicas is out of range.\nCorrect it.")
-    from transgnn.workflow.opening import located
-
     url = located(run)
     config = load_config(
         finished_run(url, "the run").config, "train.workers=1", "cluster.address=auto", *overrides

@@ -62,3 +62,8 @@ class Folder(Files):
 def _mapped(path: Path) -> np.ndarray:
     with PARSING:
         return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+
+
+def located(place: str | os.PathLike[str]) -> str:
+    text = os.fspath(place)
+    return text if "://" in text else str(Path(text).expanduser().absolute())

@@ -21,8 +21,8 @@ from transgnn.live import explaining
 from transgnn.live.answers import Id, Live, Question
 from transgnn.live.opened import Opened
 from transgnn.storage.artifact import SCRATCH, fingerprint
-from transgnn.storage.folder import Folder
-from transgnn.workflow.opening import extras_of, located, open_run
+from transgnn.storage.folder import Folder, located
+from transgnn.workflow.opening import extras_of, open_run
 from transgnn.workflow.run_folder import folders
 
 Place = str | os.PathLike[str]

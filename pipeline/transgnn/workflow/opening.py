@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from transgnn.defaults.positive import positive_class
@@ -22,11 +21,6 @@ from transgnn.storage.folder import Folder
 from transgnn.storage.space import temporary_folder
 from transgnn.workflow.run_folder import PATCH, folders, read_state
 from transgnn.workflow.trained import Trained, finished_run
-
-
-def located(place: str | os.PathLike[str]) -> str:
-    text = os.fspath(place)
-    return text if "://" in text else str(Path(text).expanduser().absolute())
 
 
 def open_run(url: str) -> Opened:

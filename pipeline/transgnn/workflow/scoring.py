@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 
 from transgnn.config.data import Edges
 from transgnn.errors import InputError
-from transgnn.infer.search import Index, Unknown, is_updated
+from transgnn.infer.search import Index, Unknown, check_unknown, is_updated
 from transgnn.ingest.pairs import NodeFinder, PairBatch, PairTable
-from transgnn.storage.folder import Folder
+from transgnn.storage.folder import Folder, located
 from transgnn.storage.space import temporary_folder
 from transgnn.workflow.trained import Trained, finished_run
 
@@ -28,10 +28,9 @@ def score(run: Place, pairs: Place, output: Place, *, unknown: Unknown = "error"
     It has a source, a target, and perhaps a time, a relation and the edges' features. With
     `unknown="skip"`, a row with an id that the run lacks gets no score. Return the file's path.
     """
-    url, table, target = (_located(x) for x in (run, pairs, output))
+    url, table, target = (located(x) for x in (run, pairs, output))
     parent, _, name = target.rpartition("/")
-    if unknown not in get_args(Unknown):
-        raise InputError(f'unknown cannot be "{unknown}".\nChoose error or skip.')
+    check_unknown(unknown)
     if os.path.realpath(target) == os.path.realpath(table) or Path(target).is_dir():
         raise InputError(f"the scores would replace {target}.\nName a new file as the output.")
     trained = finished_run(url, "the run")
@@ -47,11 +46,6 @@ def score(run: Place, pairs: Place, output: Place, *, unknown: Unknown = "error"
             for part in tables:
                 writer.write_table(part.cast(first.schema))
     return target
-
-
-def _located(place: Place) -> str:
-    text = os.fspath(place)
-    return text if "://" in text else str(Path(text).expanduser().absolute())
 
 
 def _settings(run: Trained, types: list[str], is_bipartite: bool) -> Edges:

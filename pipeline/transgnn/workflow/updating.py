@@ -14,6 +14,7 @@ from transgnn.config.section import dump
 from transgnn.errors import InputError
 from transgnn.graph.store import GraphFacts
 from transgnn.monitor.progress import say, warn
+from transgnn.storage.folder import located
 from transgnn.storage.lock import locked
 from transgnn.workflow.run_folder import folders
 from transgnn.workflow.trained import finished_run
@@ -35,7 +36,7 @@ def update(run: str | os.PathLike[str], *overrides: str) -> dict[str, Any]:
     `tolerance`. Return what metrics.json holds, whose key `update` has the counts and the drift.
     """
     from transgnn.live import drift
-    from transgnn.workflow.opening import located, open_run
+    from transgnn.workflow.opening import open_run
 
     started, url = time.monotonic(), located(run)
     own = {x.partition("=")[0]: x.partition("=")[2] for x in overrides}
